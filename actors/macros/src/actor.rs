@@ -1,0 +1,103 @@
+//! Generating `impl Actor`, with its hooks.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{Error, Ident, ItemImpl, Path, Result, Type};
+
+use crate::method::{Method, Parameter};
+
+const PLAIN_HOOKS: [&str; 6] =
+    ["batch_started", "batch_limit", "emptied", "idle", "stopping", "stopped"];
+
+/// Names for the message and the context that no argument of the user's can shadow.
+pub fn local_names() -> (Ident, Ident) {
+    (Ident::new("message", Span::mixed_site()), Ident::new("cx", Span::mixed_site()))
+}
+
+pub fn implement(
+    block: &ItemImpl,
+    root: &Path,
+    message_type: &TokenStream,
+    handle_type: &TokenStream,
+    hooks: &[Method],
+    dispatch: impl FnOnce(&Ident, &Ident) -> TokenStream,
+) -> Result<TokenStream> {
+    let (message, cx) = local_names();
+    let hooks = hooks.iter().map(|method| hook(method, root, &cx)).collect::<Result<Vec<_>>>()?;
+    let dispatch = dispatch(&message, &cx);
+    let (generics, _, bounds) = block.generics.split_for_impl();
+    let owner = &block.self_ty;
+    Ok(quote! {
+        #[automatically_derived]
+        #[allow(unused_variables)]
+        impl #generics #root::Actor for #owner #bounds {
+            type Message = #message_type;
+            type Handle = #handle_type;
+
+            #[inline]
+            async fn handle(&mut self, #message: Self::Message, #cx: &mut #root::Context<Self>) {
+                #dispatch
+            }
+
+            #(#hooks)*
+        }
+    })
+}
+
+fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
+    let Method { name, cfgs, .. } = method;
+    let kind = name.to_string();
+    let arguments = method.arguments().0;
+    if method.answers_later() || arguments.len() != usize::from(kind == "act") {
+        let message = match &*kind {
+            "act" => {
+                "the `act` hook takes the action's name as a `&str`, and optionally `&mut Context<Self>`"
+            }
+            _ => "a hook takes no arguments but `&mut Context<Self>`",
+        };
+        return Err(Error::new_spanned(name, message));
+    }
+    let call = method.invoke(&quote!(Self), cx);
+    let context = quote!(#cx: &mut #root::Context<Self>);
+    let result = quote!(::core::result::Result<(), #root::BoxError>);
+    let fallible = match &method.answer {
+        Type::Tuple(unit) if unit.elems.is_empty() => quote!(#call; ::core::result::Result::Ok(())),
+        _ => {
+            quote_spanned!(name.span()=> ::core::result::Result::map_err(#call, ::core::convert::Into::into))
+        }
+    };
+    let function = match &*kind {
+        "started" => quote!(async fn started(&mut self, #context) -> #result { #fallible }),
+        "act" => {
+            quote!(async fn act(&mut self, #(#arguments: &str,)* #context) -> #result { #fallible })
+        }
+        "report"
+            if method.is_async
+                || method.parameters.iter().any(|p| matches!(p, Parameter::Context)) =>
+        {
+            return Err(Error::new_spanned(
+                name,
+                "the `report` hook is `fn report(&self) -> Report`",
+            ));
+        }
+        "report" => quote!(fn report(&self) -> #root::Report { #call }),
+        plain if PLAIN_HOOKS.contains(&plain) => {
+            quote!(async fn #name(&mut self, #context) { #call })
+        }
+        _ => {
+            let known = PLAIN_HOOKS.join("`, `");
+            let message = format!(
+                "there is no hook `{name}`; the hooks are `started`, `{known}`, `report` and `act`"
+            );
+            return Err(Error::new_spanned(name, message));
+        }
+    };
+    let idle_after = (kind == "idle").then(|| {
+        quote! {
+            #(#cfgs)*
+            const IDLE_AFTER: ::core::option::Option<::core::time::Duration> =
+                ::core::option::Option::Some(::core::time::Duration::from_secs(1));
+        }
+    });
+    Ok(quote!(#idle_after #(#cfgs)* #function))
+}

@@ -1,0 +1,52 @@
+//! The `#[service]` attribute. Use it through the `callboard` crate.
+
+mod actor;
+mod method;
+mod protocol;
+mod service;
+
+use proc_macro::TokenStream;
+use syn::{Item, Path, parse_quote};
+
+/// Turns methods into an actor's messages, and makes a handle that calls them.
+///
+/// On `impl Stock`, it exposes the `pub` methods, and generates `StockHandle`, the message enum
+/// `StockMessage`, and `impl Actor for Stock`.
+///
+/// On `trait Greeter`, it exposes every method, and generates `GreeterHandle` and
+/// `GreeterMessage`, so that clients need no server code. Each `impl Greeter for ...` then takes
+/// the attribute too, with `GreeterMessage` in scope beside the trait.
+///
+/// An exposed method takes `&self` or `&mut self`, is plain or `async`, and has owned arguments.
+/// Two kinds of parameter are filled in for it, and do not appear on the handle:
+///
+/// - `&mut Context<Self>`, for timers, background work, stopping and failing;
+/// - `Reply<T>`, to answer later. The method then returns nothing, and the caller gets the `T`.
+///
+/// A method marked `#[hook]` is not exposed. It stands for the `Actor` hook of the same name, and
+/// may leave out `async` and the context, and for `started` the `Result`.
+///
+/// `#[service(crate = path)]` names the Callboard crate if it is not `::callboard`.
+#[proc_macro_attribute]
+pub fn service(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut root: Path = parse_quote!(::callboard);
+    let parser = syn::meta::parser(|option| {
+        if !option.path.is_ident("crate") {
+            return Err(option.error("unknown option; `#[service]` takes only `crate = path`"));
+        }
+        root = option.value()?.parse()?;
+        Ok(())
+    });
+    let options = syn::parse::Parser::parse(parser, options);
+    let mut item = syn::parse_macro_input!(item as Item);
+    let generated = match &mut item {
+        Item::Impl(block) => service::from_impl(block, &root),
+        Item::Trait(definition) => service::from_trait(definition, &root),
+        other => {
+            Err(syn::Error::new_spanned(other, "`#[service]` goes on an impl block or a trait"))
+        }
+    };
+    // The item is kept even after an error, so that the error is not buried under others.
+    let generated = options.and(generated).unwrap_or_else(syn::Error::into_compile_error);
+    quote::quote!(#item #generated).into()
+}

@@ -1,0 +1,217 @@
+//! Generating a service's message enum and handle.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Error, Generics, Ident, Path, Result, Visibility, parse_quote};
+
+use crate::method::Method;
+
+pub struct Protocol {
+    service: Ident,
+    message: Ident,
+    handle: Ident,
+    visibility: Visibility,
+    generics: Generics,
+    methods: Vec<Method>,
+    root: Path,
+}
+
+impl Protocol {
+    pub fn new(
+        service: &Ident,
+        visibility: Visibility,
+        generics: &Generics,
+        methods: Vec<Method>,
+        root: &Path,
+    ) -> Result<Self> {
+        for (position, method) in methods.iter().enumerate() {
+            let twin =
+                methods[..position].iter().find(|earlier| earlier.variant() == method.variant());
+            if let Some(twin) = twin.filter(|twin| twin.name != method.name) {
+                let message = format!(
+                    "this and `{}` would both be the message `{}`",
+                    twin.name,
+                    twin.variant()
+                );
+                return Err(Error::new_spanned(&method.name, message));
+            }
+        }
+        let mut generics = generics.clone();
+        generics
+            .type_params_mut()
+            .for_each(|parameter| parameter.bounds.push(parse_quote!('static)));
+        Ok(Self {
+            service: service.clone(),
+            message: format_ident!("{service}Message"),
+            handle: format_ident!("{service}Handle"),
+            visibility,
+            generics,
+            methods,
+            root: root.clone(),
+        })
+    }
+
+    /// The message type and the handle type.
+    pub fn types(&self) -> (TokenStream, TokenStream) {
+        let Self { message, handle, .. } = self;
+        let (_, arguments, _) = self.generics.split_for_impl();
+        (quote!(#message #arguments), quote!(#handle #arguments))
+    }
+
+    /// A `match` that gives each message to the method of `owner` that it stands for.
+    pub fn dispatch(&self, owner: &TokenStream, message: &Ident, cx: &Ident) -> TokenStream {
+        let enumeration = &self.message;
+        let arms = self.methods.iter().map(|method| {
+            let (variant, names, reply) =
+                (method.variant(), method.arguments().0, method.reply_field());
+            let (call, cfgs) = (method.invoke(owner, cx), &method.cfgs);
+            let body = if method.answers_later() { call } else { quote!(#reply.send(#call)) };
+            quote!(#(#cfgs)* #enumeration::#variant { #(#names,)* #reply } => #body,)
+        });
+        let marker =
+            self.has_marker().then(|| quote!(#enumeration::__Marker(never, _) => match never {},));
+        quote! {
+            #[allow(clippy::unit_arg)]
+            match #message { #(#arms)* #marker }
+        }
+    }
+
+    /// Whether the enum needs a variant that mentions type parameters which no method does.
+    fn has_marker(&self) -> bool {
+        self.generics.type_params().next().is_some()
+    }
+
+    pub fn items(&self) -> TokenStream {
+        let (message, handle) = (self.message_enum(), self.handle_struct());
+        quote!(#message #handle)
+    }
+
+    fn message_enum(&self) -> TokenStream {
+        let Self { service, message, visibility, root, generics: declared, .. } = self;
+        let (generics, arguments, bounds) = declared.split_for_impl();
+        let variants = self.methods.iter().map(|method| {
+            let Method { cfgs, answer, name, .. } = method;
+            let (variant, (names, types), reply) = (method.variant(), method.arguments(), method.reply_field());
+            let doc = format!("A call of `{name}`.");
+            quote!(#(#cfgs)* #[doc = #doc] #variant { #(#names: #types,)* #reply: #root::Reply<#answer> },)
+        });
+        let parameters = declared.type_params().map(|parameter| &parameter.ident);
+        let marker = self.has_marker().then(|| {
+            let unused = quote!(::core::marker::PhantomData<fn() -> (#(#parameters,)*)>);
+            quote!(#[doc(hidden)] __Marker(::core::convert::Infallible, #unused),)
+        });
+        let constructors = self.methods.iter().map(|method| {
+            let Method { cfgs, name, visibility, answer, .. } = method;
+            let (variant, (names, types), reply) =
+                (method.variant(), method.arguments(), method.reply_field());
+            let doc = format!("The one-way message for `{name}`, as `tell_all` takes it.");
+            // Spanned, so that a type which is not `Send` is blamed where it was written.
+            let checks = types.iter().copied().chain([answer]);
+            let checks = checks.map(|ty| quote_spanned!(ty.span()=> must_be_send::<#ty>();));
+            quote! {
+                #(#cfgs)* #[doc = #doc] #[inline]
+                #visibility fn #name(#(#names: #types),*) -> Self {
+                    fn must_be_send<T: ::core::marker::Send>() {}
+                    #(#checks)*
+                    Self::#variant { #(#names,)* #reply: #root::Reply::none() }
+                }
+            }
+        });
+        let doc = format!("The messages of the service `{service}`.");
+        let (_, handle) = self.types();
+        quote! {
+            #[doc = #doc]
+            #[allow(missing_docs, private_interfaces, private_bounds, dead_code, clippy::large_enum_variant, clippy::enum_variant_names)]
+            #visibility enum #message #generics #bounds { #(#variants)* #marker }
+
+            #[allow(private_interfaces, private_bounds, dead_code, clippy::all)]
+            impl #generics #message #arguments #bounds { #(#constructors)* }
+
+            #[automatically_derived]
+            impl #generics #root::Protocol for #message #arguments #bounds {
+                type Handle = #handle;
+            }
+        }
+    }
+
+    fn handle_struct(&self) -> TokenStream {
+        let Self { service, message, handle, visibility, root, .. } = self;
+        let (generics, arguments, bounds) = self.generics.split_for_impl();
+        let mut borrowing = self.generics.clone();
+        borrowing.params.insert(0, parse_quote!('handle));
+        let (teller_generics, teller_arguments, _) = borrowing.split_for_impl();
+        let teller = format_ident!("{service}Teller");
+        let raw = quote!(#root::Handle<#message #arguments>);
+        let calls = self.methods.iter().map(|method| {
+            let Method { cfgs, docs, name, visibility, answer, .. } = method;
+            let (variant, (names, types), reply) = (method.variant(), method.arguments(), method.reply_field());
+            quote! {
+                #(#cfgs)* #(#docs)* #[inline]
+                #visibility fn #name(&self, #(#names: #types),*) -> #root::Call<'_, #message #arguments, #answer> {
+                    self.0.call(|#reply| #message::#variant { #(#names,)* #reply })
+                }
+            }
+        });
+        let tells = self.methods.iter().map(|method| {
+            let Method { cfgs, docs, name, visibility, .. } = method;
+            let (names, types) = method.arguments();
+            quote! {
+                #(#cfgs)* #(#docs)* #[inline]
+                #visibility fn #name(self, #(#names: #types),*) -> #root::Tell<'handle, #message #arguments> {
+                    self.0.tell(#message::#name(#(#names),*))
+                }
+            }
+        });
+        let handle_doc = format!("Calls the service `{service}` from any thread.");
+        let teller_doc = format!("The methods of [`{handle}`] in their one-way form.");
+        let allow = quote!(#[allow(missing_docs, private_interfaces, private_bounds, dead_code, clippy::all)]);
+        quote! {
+            #[doc = #handle_doc] #allow
+            #visibility struct #handle #generics(#raw) #bounds;
+
+            #[doc = #teller_doc] #allow #[must_use]
+            #visibility struct #teller #teller_generics(&'handle #raw) #bounds;
+
+            #allow impl #generics #handle #arguments #bounds { #(#calls)* }
+            #allow impl #teller_generics #teller #teller_arguments #bounds { #(#tells)* }
+
+            #[automatically_derived]
+            impl #generics ::core::clone::Clone for #handle #arguments #bounds {
+                fn clone(&self) -> Self {
+                    Self(::core::clone::Clone::clone(&self.0))
+                }
+            }
+
+            #[automatically_derived]
+            impl #generics ::core::fmt::Debug for #handle #arguments #bounds {
+                fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                    ::core::fmt::Debug::fmt(&self.0, f)
+                }
+            }
+
+            #[automatically_derived]
+            impl #generics #root::ActorHandle for #handle #arguments #bounds {
+                type Message = #message #arguments;
+
+                fn from_raw(raw: #raw) -> Self {
+                    Self(raw)
+                }
+
+                fn raw(&self) -> &#raw {
+                    &self.0
+                }
+            }
+
+            #[automatically_derived]
+            impl #generics #root::ServiceHandle for #handle #arguments #bounds {
+                type Teller<'handle> = #teller #teller_arguments;
+
+                #[inline]
+                fn tell(&self) -> Self::Teller<'_> {
+                    #teller(&self.0)
+                }
+            }
+        }
+    }
+}

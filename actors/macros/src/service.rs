@@ -1,0 +1,123 @@
+//! Sorting an impl block's or a trait's methods, and choosing what to generate for it.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::{
+    Attribute, Error, ImplItem, ItemImpl, ItemTrait, Path, Result, TraitItem, Type, Visibility,
+    parse_quote,
+};
+
+use crate::actor;
+use crate::method::Method;
+use crate::protocol::Protocol;
+
+pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
+    let owner = (*block.self_ty).clone();
+    let of_trait = block.trait_.as_ref().map(|(path, _)| path.clone());
+    let (mut exposed, mut hooks, mut hook_items) = (Vec::new(), Vec::new(), Vec::new());
+    block.items.retain_mut(|item| {
+        let ImplItem::Fn(function) = item else { return true };
+        let is_hook = take_hook_mark(&mut function.attrs);
+        let method = || Method::read(&function.sig, &function.attrs, function.vis.clone());
+        let is_public = !matches!(function.vis, Visibility::Inherited);
+        if is_hook {
+            hooks.push(method());
+        } else if of_trait.is_none() && is_public && function.sig.receiver().is_some() {
+            exposed.push(method().and_then(|method| method.expose(Some(&owner))));
+        }
+        // A hook is no method of the trait, so it moves to a block of its own.
+        let moves = is_hook && of_trait.is_some();
+        hook_items.extend(moves.then(|| function.clone()));
+        !moves
+    });
+    let (hooks, exposed) = (all(hooks)?, all(exposed)?);
+    let (generics, _, bounds) = block.generics.split_for_impl();
+
+    if let Some(mut message) = of_trait {
+        if let Some(last) = message.segments.last_mut() {
+            last.ident = format_ident!("{}Message", last.ident);
+        }
+        let handle = quote!(<#message as #root::Protocol>::Handle);
+        let path = &block.trait_.as_ref().map(|(path, _)| path);
+        let dispatch = |message: &_, cx: &_| quote!(<Self as #path>::dispatch_message(self, #message, #cx).await);
+        let actor = actor::implement(block, root, &quote!(#message), &handle, &hooks, dispatch)?;
+        return Ok(quote!(impl #generics #owner #bounds { #(#hook_items)* } #actor));
+    }
+
+    let Type::Path(type_path) = &owner else {
+        return Err(Error::new_spanned(
+            owner,
+            "`#[service]` needs the name of a struct or an enum here",
+        ));
+    };
+    let name = &type_path.path.segments.last().expect("a path has a segment").ident;
+    if let Some(lifetime) = block.generics.lifetimes().next() {
+        return Err(Error::new_spanned(
+            lifetime,
+            "an actor outlives its caller, so it cannot borrow",
+        ));
+    }
+    if exposed.is_empty() && hooks.is_empty() {
+        let message =
+            "this service exposes nothing: mark at least one method that takes `self` as `pub`";
+        return Err(Error::new_spanned(name, message));
+    }
+    let protocol = Protocol::new(name, parse_quote!(pub), &block.generics, exposed, root)?;
+    let (message, handle) = protocol.types();
+    let dispatch = |message: &_, cx: &_| protocol.dispatch(&quote!(Self), message, cx);
+    let actor = actor::implement(block, root, &message, &handle, &hooks, dispatch)?;
+    let items = protocol.items();
+    Ok(quote!(#items #actor))
+}
+
+pub fn from_trait(definition: &mut ItemTrait, root: &Path) -> Result<TokenStream> {
+    let methods = definition.items.iter_mut().filter_map(|item| {
+        let TraitItem::Fn(function) = item else { return None };
+        if take_hook_mark(&mut function.attrs) {
+            let message = "a hook belongs to an implementation, not to the trait";
+            return Some(Err(Error::new_spanned(&function.sig.ident, message)));
+        }
+        function.sig.receiver()?;
+        Some(
+            Method::read(&function.sig, &function.attrs, parse_quote!(pub))
+                .and_then(|m| m.expose(None)),
+        )
+    });
+    let methods = all(methods.collect())?;
+    let protocol = Protocol::new(
+        &definition.ident,
+        definition.vis.clone(),
+        &definition.generics,
+        methods,
+        root,
+    )?;
+    let (message_type, _) = protocol.types();
+    let (message, cx) = actor::local_names();
+    let (name, (_, arguments, _)) = (&definition.ident, definition.generics.split_for_impl());
+    let dispatch = protocol.dispatch(&quote!(<Self as #name #arguments>), &message, &cx);
+    let items = protocol.items();
+    // Dispatching here spares each implementation from knowing the trait's other methods.
+    definition.items.push(parse_quote! {
+        #[doc(hidden)]
+        async fn dispatch_message(&mut self, #message: #message_type, #cx: &mut #root::Context<Self>) {
+            #dispatch
+        }
+    });
+    definition.attrs.push(parse_quote!(#[allow(async_fn_in_trait)]));
+    definition.supertraits.push(parse_quote!(#root::Actor<Message = #message_type>));
+    Ok(items)
+}
+
+fn take_hook_mark(attributes: &mut Vec<Attribute>) -> bool {
+    attributes.extract_if(.., |attribute| attribute.path().is_ident("hook")).count() > 0
+}
+
+/// Every method, or every method's error.
+fn all(methods: Vec<Result<Method>>) -> Result<Vec<Method>> {
+    let errors = methods.iter().filter_map(|method| method.as_ref().err().cloned());
+    let combined = errors.reduce(|mut all, error| {
+        all.combine(error);
+        all
+    });
+    combined.map_or_else(|| methods.into_iter().collect(), Err)
+}

@@ -1,0 +1,220 @@
+//! The actix actor that an actor lives in. It takes orders while a handler hangs, and it keeps the
+//! mailbox from one incarnation to the next.
+
+mod background;
+mod context;
+mod incarnation;
+
+use std::cell::{Cell as Flag, RefCell};
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{self, Poll, Waker};
+
+use actix::{ActorContext, ActorFuture, Addr, AsyncContext, Handler};
+use actix_rt::ArbiterHandle;
+use futures_util::future::LocalBoxFuture;
+
+pub use background::Task;
+pub use context::Context;
+pub(crate) use incarnation::{Blueprint, Body, Limits};
+
+use crate::control::{News, Order, Parent, Round, Stop};
+use crate::exit::guarded;
+use crate::member::Member;
+use crate::{BoxError, ExitReason, Reply, Report};
+
+/// How many questions may wait for an actor that is stuck.
+const MOST_QUESTIONS: usize = 16;
+
+pub(crate) enum Question {
+    Report(Reply<Report>),
+    Act(String, Reply<Result<(), BoxError>>),
+}
+
+/// What a cell and its current incarnation tell each other.
+pub(crate) struct Signals {
+    /// Something other than the mailbox needs a look before the next message.
+    attention: Flag<bool>,
+    message_in_hand: Flag<bool>,
+    stop: Flag<Option<Stop>>,
+    kill: RefCell<Option<ExitReason>>,
+    questions: RefCell<VecDeque<Question>>,
+    round: Flag<Round>,
+    parent: Parent,
+}
+
+impl Signals {
+    fn tell_parent(&self, news: News) {
+        self.parent.tell(self.round.get(), news);
+    }
+}
+
+enum Life {
+    Down(Box<dyn Body>),
+    Up(LocalBoxFuture<'static, (Box<dyn Body>, ExitReason)>),
+    Over,
+}
+
+pub(crate) struct Cell {
+    life: Life,
+    member: Arc<dyn Member>,
+    signals: Rc<Signals>,
+    /// The last failure since the order to stop.
+    failure: Option<Box<ExitReason>>,
+    /// How many messages had been handled when the actor was last revived to drain its mailbox.
+    revived_at: Option<u64>,
+}
+
+impl Cell {
+    pub fn spawn(
+        body: Box<dyn Body>,
+        member: Arc<dyn Member>,
+        parent: Parent,
+        thread: &ArbiterHandle,
+    ) {
+        let (sender, orders) = actix::dev::channel::channel(MOST_QUESTIONS);
+        member.vitals().cell.get_or_init(|| Addr::new(sender));
+        thread.spawn(async move {
+            let signals = Rc::new(Signals {
+                attention: Flag::new(false),
+                message_in_hand: Flag::new(false),
+                stop: Flag::new(None),
+                kill: RefCell::new(None),
+                questions: RefCell::default(),
+                round: Flag::new(0),
+                parent,
+            });
+            let cell =
+                Self { life: Life::Down(body), member, signals, failure: None, revived_at: None };
+            let mut context = actix::Context::with_receiver(orders);
+            context.spawn(Drive);
+            actix_rt::spawn(context.into_future(cell));
+        });
+    }
+
+    fn start(&mut self) {
+        self.life = match std::mem::replace(&mut self.life, Life::Over) {
+            Life::Down(body) => Life::Up(body.incarnate(self.signals.clone())),
+            other => other,
+        };
+    }
+
+    /// Polls the incarnation, and finishes a stop once there is none.
+    fn drive(&mut self, context: &mut actix::Context<Self>, task: &mut task::Context<'_>) {
+        loop {
+            if let Life::Up(incarnation) = &mut self.life {
+                let Poll::Ready((body, reason)) = incarnation.as_mut().poll(task) else { return };
+                self.life = Life::Down(body);
+                self.signals.questions.take();
+                self.member.vitals().record_exit(&reason);
+                if self.signals.stop.get().is_none() {
+                    return self.signals.tell_parent(News::Exited(reason));
+                }
+                if reason.is_failure() {
+                    self.failure = Some(Box::new(reason));
+                }
+            }
+            match self.signals.stop.get() {
+                None => return,
+                Some(Stop::End { revive: true }) if self.worth_reviving() => self.start(),
+                Some(how) => return self.finish_stop(how, context),
+            }
+        }
+    }
+
+    /// Whether messages are left, and the last revival got through at least one.
+    fn worth_reviving(&mut self) -> bool {
+        let handled = self.member.handled();
+        let worth = self.member.depth() > 0
+            && self.signals.kill.borrow().is_none()
+            && self.revived_at.replace(handled) != Some(handled);
+        self.member.vitals().state.lock().restarts += u64::from(worth && handled > 0);
+        worth
+    }
+
+    fn finish_stop(&mut self, how: Stop, context: &mut actix::Context<Self>) {
+        self.signals.stop.set(None);
+        let mut failure = self.failure.take().map(|reason| *reason);
+        if how != Stop::Pause {
+            // This drops the factory, and the messages that are left.
+            let body = std::mem::replace(&mut self.life, Life::Over);
+            failure = guarded(|| drop(body)).err().or(failure);
+            context.stop();
+        }
+        self.signals.tell_parent(News::Stopped(failure));
+    }
+}
+
+impl actix::Actor for Cell {
+    type Context = actix::Context<Self>;
+}
+
+impl Handler<Order> for Cell {
+    type Result = ();
+
+    fn handle(&mut self, order: Order, context: &mut Self::Context) {
+        match order {
+            Order::Start(round) => {
+                self.signals.round.set(round);
+                self.start();
+            }
+            Order::Stop(round, how) => {
+                if how != Stop::Pause {
+                    self.member.close();
+                }
+                self.signals.round.set(round);
+                self.signals.stop.set(Some(how));
+                self.signals.attention.set(true);
+            }
+            Order::Kill(reason, _) => {
+                let mut task = task::Context::from_waker(Waker::noop());
+                // An actor whose turn to stop came only at the deadline may need just one poll.
+                if self.signals.stop.get().is_some() {
+                    self.drive(context, &mut task);
+                }
+                self.signals.kill.replace(Some(reason));
+                self.drive(context, &mut task);
+                self.signals.kill.take();
+            }
+        }
+    }
+}
+
+impl actix::Message for Question {
+    type Result = ();
+}
+
+impl Handler<Question> for Cell {
+    type Result = ();
+
+    fn handle(&mut self, question: Question, _: &mut Self::Context) {
+        let mut questions = self.signals.questions.borrow_mut();
+        questions.retain(|question| match question {
+            Question::Report(reply) => reply.is_awaited(),
+            Question::Act(..) => true,
+        });
+        if matches!(self.life, Life::Up(_)) && questions.len() < MOST_QUESTIONS {
+            questions.push_back(question);
+            self.signals.attention.set(true);
+        }
+    }
+}
+
+/// The cell's one context future. actix polls it after every order, so orders need not wake it.
+struct Drive;
+
+impl ActorFuture<Cell> for Drive {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        cell: &mut Cell,
+        context: &mut actix::Context<Cell>,
+        task: &mut task::Context<'_>,
+    ) -> Poll<()> {
+        cell.drive(context, task);
+        Poll::Pending
+    }
+}

@@ -1,0 +1,153 @@
+//! Sending a message and waiting for its answer.
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use super::tell::{Sender, spend_budget, timeout_setters};
+use super::{CallError, CallErrorKind};
+use crate::mailbox::{Answer, Dropped, Mailbox};
+use crate::timeouts::Timeout;
+use crate::{Reply, spin, wake};
+
+/// A call. Awaiting it waits for room in the mailbox and then for the answer, under one timeout.
+///
+/// Once the mailbox has taken the message, it runs even if this future is dropped.
+#[must_use = "nothing is sent until this is awaited, or `blocking` is called"]
+pub struct Call<'a, M, T> {
+    mailbox: &'a Arc<Mailbox<M>>,
+    sender: Sender<'a, M>,
+    message: Option<M>,
+    answer: Answer<T>,
+    /// How many messages the mailbox had accepted before this one.
+    position: u64,
+}
+
+impl<'a, M, T> Call<'a, M, T> {
+    #[inline]
+    pub(super) fn new(mailbox: &'a Arc<Mailbox<M>>, message: impl FnOnce(Reply<T>) -> M) -> Self {
+        let (reply, answer) = Reply::pair();
+        let message = Some(message(reply));
+        Self { mailbox, sender: Sender::new(mailbox), message, answer, position: 0 }
+    }
+
+    timeout_setters!();
+
+    /// Fails at once if the mailbox is full, instead of waiting for room.
+    pub fn unless_full(mut self) -> Self {
+        self.sender.waits_for_room = false;
+        self
+    }
+
+    /// Waits only until the mailbox has taken the message, and gives the answer to await later.
+    pub async fn send(mut self) -> Result<Pending<M, T>, CallError> {
+        if self.message.is_some() {
+            poll_fn(|task| self.poll_send(task)).await?;
+        }
+        let timeout = mem::replace(&mut self.sender.timeout, Timeout::new(None));
+        let Self { mailbox, answer, position, .. } = self;
+        Ok(Pending { mailbox: mailbox.clone(), answer, position, timeout })
+    }
+
+    /// Gives whether the answer is imminent.
+    #[inline]
+    fn poll_send(&mut self, task: &mut Context<'_>) -> Poll<Result<bool, CallError>> {
+        let accepted = ready!(self.sender.poll_send(task, &mut self.message))
+            .map_err(|refusal| error(self.mailbox, CallErrorKind::Refused(refusal)))?;
+        self.position = accepted.position;
+        Poll::Ready(Ok(accepted.imminent))
+    }
+}
+
+impl<M, T> Unpin for Call<'_, M, T> {}
+
+impl<M, T> Future for Call<'_, M, T> {
+    type Output = Result<T, CallError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        if this.message.is_some() {
+            let imminent = ready!(this.poll_send(task))?;
+            // An actor thread does its own spinning, once it has nothing else to run.
+            if !wake::on_actor_thread() {
+                spin::for_answer(task.waker(), imminent, || this.answer.is_filled());
+                spend_budget(task);
+            }
+        }
+        poll_answer(this.mailbox, &this.answer, this.position, &mut this.sender.timeout, task)
+    }
+}
+
+/// The answer to a call that has been [sent](Call::send).
+#[must_use = "the call runs anyway, but its answer and any error are lost"]
+pub struct Pending<M, T> {
+    mailbox: Arc<Mailbox<M>>,
+    answer: Answer<T>,
+    position: u64,
+    timeout: Timeout,
+}
+
+impl<M, T> Future for Pending<M, T> {
+    type Output = Result<T, CallError>;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { mailbox, answer, position, timeout } = self.get_mut();
+        poll_answer(mailbox, answer, *position, timeout, task)
+    }
+}
+
+/// Sends `calls` in order without waiting for answers in between, and gives each one's result.
+///
+/// ```
+/// # use callboard_runtime::{Blocking, Supervisor, call_all, service};
+/// # struct Maths;
+/// # #[service(crate = callboard_runtime)]
+/// # impl Maths { pub fn square(&self, n: u32) -> u32 { n * n } }
+/// # let mut app = Supervisor::new("app");
+/// # let maths = app.child("maths", || Maths);
+/// # let _system = app.start().blocking().unwrap();
+/// let squares = call_all((1..=3).map(|n| maths.square(n))).blocking();
+/// assert_eq!(squares, [Ok(1), Ok(4), Ok(9)]);
+/// ```
+pub fn call_all<'a, M: 'a, T>(
+    calls: impl IntoIterator<Item = Call<'a, M, T>>,
+) -> impl Future<Output = Vec<Result<T, CallError>>> {
+    let calls: Vec<_> = calls.into_iter().collect();
+    async {
+        let mut sent = Vec::with_capacity(calls.len());
+        for call in calls {
+            sent.push(call.send().await);
+        }
+        // Polled together, so that their timeouts run together.
+        futures_util::future::join_all(sent.into_iter().map(async |pending| pending?.await)).await
+    }
+}
+
+#[inline]
+fn poll_answer<M, T>(
+    mailbox: &Mailbox<M>,
+    answer: &Answer<T>,
+    position: u64,
+    timeout: &mut Timeout,
+    task: &mut Context<'_>,
+) -> Poll<Result<T, CallError>> {
+    let kind = match answer.poll(task.waker()) {
+        Poll::Ready(Ok(value)) => return Poll::Ready(Ok(value)),
+        Poll::Ready(Err(_)) if mailbox.queue.popped() <= position => CallErrorKind::Discarded,
+        Poll::Ready(Err(Dropped::InPanic)) => CallErrorKind::Panicked,
+        Poll::Ready(Err(Dropped::Calmly)) => CallErrorKind::Unanswered,
+        Poll::Pending if timeout.poll(task.waker()).is_ready() => CallErrorKind::TimedOut,
+        Poll::Pending if mailbox.is_abandoned() => CallErrorKind::Unanswered,
+        Poll::Pending => return Poll::Pending,
+    };
+    Poll::Ready(Err(error(mailbox, kind)))
+}
+
+#[cold]
+fn error<M>(mailbox: &Mailbox<M>, kind: CallErrorKind) -> CallError {
+    CallError { path: mailbox.vitals.path(), kind }
+}

@@ -1,0 +1,28 @@
+//! How a component hands work to code that it does not know.
+
+use std::time::Duration;
+
+/// Takes one piece of work at a time and says how it went. Async closures are listeners.
+#[allow(async_fn_in_trait)]
+pub trait Listener<T>: 'static {
+    /// Does the work. Unless the outcome is [`Outcome::Done`], it is offered again.
+    async fn receive(&mut self, work: T) -> Outcome;
+}
+
+impl<T, F: AsyncFnMut(T) -> Outcome + 'static> Listener<T> for F {
+    async fn receive(&mut self, work: T) -> Outcome {
+        self(work).await
+    }
+}
+
+/// What a [`Listener`] made of its work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It is finished, and can be forgotten.
+    Done,
+    /// It failed for this reason. Offer it again after the usual backoff.
+    Retry(String),
+    /// It failed for this reason. Offer it again after this long.
+    RetryAfter(Duration, String),
+}

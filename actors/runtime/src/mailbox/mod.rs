@@ -1,0 +1,168 @@
+//! An actor's mailbox: shared by its handles, read through its one [`Inbox`].
+
+mod queue;
+mod reply;
+mod unhandled;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::{Poll, Waker};
+
+use tracing::Span;
+use tracing::level_filters::LevelFilter;
+
+pub(crate) use queue::{Accepted, NoRoom, Queue, Ticket};
+pub use reply::Reply;
+pub(crate) use reply::{Answer, Dropped};
+pub(crate) use unhandled::UnhandledHook;
+pub use unhandled::{Unhandled, UnhandledCause};
+
+use crate::member::{Member, Vitals};
+use crate::timeouts;
+
+const DEFAULT_CAPACITY: usize = 1024;
+
+pub(crate) struct Envelope<M> {
+    pub message: M,
+    /// Boxed so that an envelope without one stays small.
+    pub span: Option<Box<Span>>,
+}
+
+/// The sender's span. With no subscriber this costs one load.
+#[inline]
+pub(crate) fn current_span() -> Option<Box<Span>> {
+    if LevelFilter::current() == LevelFilter::OFF {
+        return None;
+    }
+    Some(Span::current()).filter(|span| !span.is_disabled()).map(Box::new)
+}
+
+#[repr(C)]
+pub(crate) struct Mailbox<M> {
+    pub queue: Queue<Envelope<M>>,
+    /// The actor's thread did not answer at its last stop, so nothing more will run or be answered.
+    abandoned: AtomicBool,
+    /// A dynamic child ends with its last handle.
+    ends_with_handles: AtomicBool,
+    pub vitals: Vitals,
+    handles: AtomicUsize,
+}
+
+impl<M> Mailbox<M> {
+    pub fn add_handle(&self) {
+        self.handles.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn remove_handle(&self) {
+        let last = self.handles.fetch_sub(1, Ordering::AcqRel) == 1;
+        if last && self.ends_with_handles.load(Ordering::Relaxed) {
+            self.queue.close();
+        }
+    }
+
+    #[inline]
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Acquire)
+    }
+}
+
+impl<M: Send + 'static> Mailbox<M> {
+    fn discard(&self, envelopes: VecDeque<Envelope<M>>) {
+        let messages = envelopes.into_iter().map(|envelope| Some(Box::new(envelope.message) as _));
+        unhandled::report(&self.vitals, UnhandledCause::Discarded, messages);
+    }
+
+    /// Counts the message that was in hand when the actor failed.
+    pub fn lose_message_in_hand(&self) {
+        unhandled::report(&self.vitals, UnhandledCause::Interrupted, [None].into_iter());
+    }
+}
+
+impl<M: Send + 'static> Member for Mailbox<M> {
+    fn vitals(&self) -> &Vitals {
+        &self.vitals
+    }
+
+    fn depth(&self) -> u64 {
+        self.queue.depth()
+    }
+
+    fn handled(&self) -> u64 {
+        self.queue.popped()
+    }
+
+    fn set_capacity(&self, capacity: usize) {
+        self.queue.set_capacity(capacity);
+    }
+
+    fn end_with_handles(&self) {
+        self.ends_with_handles.store(true, Ordering::Relaxed);
+    }
+
+    fn close(&self) {
+        self.queue.close();
+    }
+
+    fn abandon(&self) {
+        let queued = self.queue.close_and_take();
+        let out_of_reach = (self.queue.depth() as usize).saturating_sub(queued.len());
+        self.discard(queued);
+        self.abandoned.store(true, Ordering::Release);
+        let unreachable = (0..out_of_reach).map(|_| None);
+        unhandled::report(&self.vitals, UnhandledCause::Discarded, unreachable);
+        // Callers whose messages are on the blocked thread have to find out for themselves.
+        timeouts::wake_all();
+    }
+}
+
+/// The receiving end of a mailbox. It outlives the actor's restarts; dropping it ends the mailbox.
+pub(crate) struct Inbox<M: Send + 'static> {
+    pub mailbox: Arc<Mailbox<M>>,
+    batch: VecDeque<Envelope<M>>,
+}
+
+impl<M: Send + 'static> Inbox<M> {
+    pub fn new() -> Self {
+        let mailbox = Mailbox {
+            queue: Queue::new(DEFAULT_CAPACITY),
+            abandoned: AtomicBool::new(false),
+            ends_with_handles: AtomicBool::new(false),
+            vitals: Vitals::default(),
+            handles: AtomicUsize::new(0),
+        };
+        Self { mailbox: Arc::new(mailbox), batch: VecDeque::new() }
+    }
+
+    #[inline]
+    pub fn has_batch(&self) -> bool {
+        !self.batch.is_empty()
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Envelope<M>> {
+        self.mailbox.queue.pop(&mut self.batch)
+    }
+
+    /// `Ready(true)` when there is a message to pop, `Ready(false)` when there never will be.
+    #[inline]
+    pub fn poll_batch(&mut self, waker: Option<&Waker>) -> Poll<bool> {
+        if self.has_batch() {
+            return Poll::Ready(true);
+        }
+        self.mailbox.queue.refill(&mut self.batch, waker)
+    }
+}
+
+impl<M: Send + 'static> Drop for Inbox<M> {
+    fn drop(&mut self) {
+        self.batch.append(&mut self.mailbox.queue.close_and_take());
+        // An abandoned batch has been counted already.
+        if !self.mailbox.is_abandoned() {
+            self.mailbox.discard(std::mem::take(&mut self.batch));
+        }
+        if !self.mailbox.vitals.is_placed() {
+            self.mailbox.vitals.end();
+        }
+    }
+}

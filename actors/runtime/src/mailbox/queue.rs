@@ -1,0 +1,252 @@
+//! The bounded queue under a mailbox.
+//!
+//! Senders append under a lock. The receiver swaps the whole buffer for its own empty one, so it
+//! pays for the lock once per batch. An item counts against the capacity until it is popped from
+//! that batch.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+use std::task::{Poll, Waker};
+
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, Wakeup};
+
+#[repr(C)]
+pub(crate) struct Queue<T> {
+    state: Mutex<State<T>>,
+    /// Keeps the receiver's counter off the cache line that senders fight over.
+    _gap: [u8; 64],
+    /// How many items the receiver has popped.
+    popped: AtomicU64,
+    /// Whether senders are waiting for room.
+    crowded: AtomicBool,
+}
+
+#[repr(C)]
+struct State<T> {
+    items: VecDeque<T>,
+    accepted: u64,
+    /// `accepted` may rise to this without another look at `popped`.
+    limit: u64,
+    receiver: Option<Wakeup>,
+    closed: bool,
+    capacity: u64,
+    /// Places set aside for senders that were woken and have not come back yet.
+    granted: u64,
+    waiting: BTreeMap<u64, Wakeup>,
+    tickets: u64,
+}
+
+/// A sender's place in line. One that is no longer in `waiting` has been granted room.
+pub(crate) struct Ticket(u64);
+
+pub(crate) struct Accepted {
+    /// How many items were accepted before this one.
+    pub position: u64,
+    /// Nothing is queued ahead and the receiver's thread is awake.
+    pub imminent: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum NoRoom {
+    Full,
+    Closed,
+}
+
+impl<T> Queue<T> {
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            state: Mutex::new(State {
+                items: VecDeque::new(),
+                accepted: 0,
+                limit: 0,
+                receiver: None,
+                closed: false,
+                capacity: capacity as u64,
+                granted: 0,
+                waiting: BTreeMap::new(),
+                tickets: 0,
+            }),
+            _gap: [0; 64],
+            popped: AtomicU64::new(0),
+            crowded: AtomicBool::new(false),
+        }
+    }
+
+    /// Lets `fill` append as many items as it is told there is room for, which is at least one.
+    ///
+    /// A sender that finds the queue full and gives a `waker` joins the line under `ticket`.
+    #[inline]
+    pub fn push(
+        &self,
+        ticket: &mut Option<Ticket>,
+        waker: Option<&Waker>,
+        fill: impl FnOnce(&mut VecDeque<T>, usize),
+    ) -> Result<Accepted, NoRoom> {
+        let mut state = self.state.lock();
+        if ticket.is_some() || state.accepted >= state.limit {
+            self.find_room(&mut state, ticket, waker)?;
+        }
+        let (position, ahead) = (state.accepted, state.items.len());
+        let room = usize::try_from(state.limit - position).unwrap_or(usize::MAX);
+        fill(&mut state.items, room);
+        state.accepted += (state.items.len() - ahead) as u64;
+        let receiver = state.receiver.take();
+        drop(state);
+        let awake = receiver.is_none_or(Wakeup::wake);
+        Ok(Accepted { position, imminent: awake && ahead == 0 })
+    }
+
+    /// Raises `limit` above `accepted`, or says why not.
+    #[cold]
+    fn find_room(
+        &self,
+        state: &mut State<T>,
+        ticket: &mut Option<Ticket>,
+        waker: Option<&Waker>,
+    ) -> Result<(), NoRoom> {
+        if state.closed {
+            *ticket = None;
+            return Err(NoRoom::Closed);
+        }
+        let place = match *ticket {
+            Some(Ticket(place)) if state.waiting.contains_key(&place) => place,
+            Some(_) => {
+                *ticket = None;
+                state.granted -= 1;
+                state.limit = state.limit.max(state.accepted) + 1;
+                return Ok(());
+            }
+            None if state.waiting.is_empty() && self.free(state) > 0 => {
+                state.limit = state.accepted + self.free(state);
+                return Ok(());
+            }
+            None => {
+                state.tickets += 1;
+                state.tickets
+            }
+        };
+        if let Some(waker) = waker {
+            state.waiting.insert(place, Wakeup::new(waker));
+            *ticket = Some(Ticket(place));
+            self.crowded.store(true, Ordering::Relaxed);
+        }
+        Err(NoRoom::Full)
+    }
+
+    fn free(&self, state: &State<T>) -> u64 {
+        state.capacity.saturating_sub(state.accepted - self.popped() + state.granted)
+    }
+
+    /// Sets free places aside for the longest-waiting senders. Wake them once the lock is released.
+    #[inline]
+    fn grant(&self, state: &mut State<T>) -> Vec<Wakeup> {
+        if state.waiting.is_empty() {
+            return Vec::new();
+        }
+        let first_in_line = std::iter::from_fn(|| {
+            (self.free(state) > 0).then(|| {
+                let (_, wakeup) = state.waiting.pop_first()?;
+                state.granted += 1;
+                Some(wakeup)
+            })?
+        });
+        let woken = first_in_line.collect();
+        self.crowded.store(!state.waiting.is_empty(), Ordering::Relaxed);
+        woken
+    }
+
+    /// Leaves the line, passing on any room that was set aside for `ticket`.
+    pub fn leave(&self, Ticket(place): Ticket) {
+        let mut state = self.state.lock();
+        if !state.closed && state.waiting.remove(&place).is_none() {
+            state.granted -= 1;
+        }
+        let woken = self.grant(&mut state);
+        drop(state);
+        wake_all(woken);
+    }
+
+    /// Gives waiting senders the room freed so far, without waiting for the batch to end.
+    #[inline]
+    pub fn share_room(&self) {
+        if self.crowded.load(Ordering::Relaxed) {
+            let woken = self.grant(&mut self.state.lock());
+            wake_all(woken);
+        }
+    }
+
+    /// Moves all that is queued into the empty `batch`. `Ready(false)` means closed and drained.
+    #[inline]
+    pub fn refill(&self, batch: &mut VecDeque<T>, waker: Option<&Waker>) -> Poll<bool> {
+        debug_assert!(batch.is_empty());
+        let mut state = self.state.lock();
+        let woken = self.grant(&mut state);
+        let outcome = if !state.items.is_empty() {
+            mem::swap(&mut state.items, batch);
+            Poll::Ready(true)
+        } else if state.closed {
+            Poll::Ready(false)
+        } else {
+            if let Some(waker) = waker {
+                Wakeup::register(&mut state.receiver, waker);
+            }
+            Poll::Pending
+        };
+        drop(state);
+        wake_all(woken);
+        outcome
+    }
+
+    /// Takes the next item of the receiver's `batch`, which frees its place.
+    #[inline]
+    pub fn pop(&self, batch: &mut VecDeque<T>) -> Option<T> {
+        let item = batch.pop_front()?;
+        // Only the receiver writes this, so it needs no read-modify-write.
+        self.popped.store(self.popped() + 1, Ordering::Relaxed);
+        Some(item)
+    }
+
+    /// Refuses all further items and turns away the senders in line. What is queued stays.
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        state.limit = 0;
+        let (waiting, receiver) = (mem::take(&mut state.waiting), state.receiver.take());
+        drop(state);
+        wake_all(waiting.into_values().chain(receiver));
+    }
+
+    /// Closes the queue and removes the items that the receiver has not taken.
+    pub fn close_and_take(&self) -> VecDeque<T> {
+        self.close();
+        mem::take(&mut self.state.lock().items)
+    }
+
+    pub fn set_capacity(&self, capacity: usize) {
+        let mut state = self.state.lock();
+        state.capacity = capacity as u64;
+        state.limit = 0;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
+    /// Items accepted and not popped.
+    pub fn depth(&self) -> u64 {
+        let state = self.state.lock();
+        state.accepted - self.popped()
+    }
+
+    #[inline]
+    pub fn popped(&self) -> u64 {
+        self.popped.load(Ordering::Relaxed)
+    }
+}
+
+#[inline]
+fn wake_all(wakeups: impl IntoIterator<Item = Wakeup>) {
+    for wakeup in wakeups {
+        wakeup.wake();
+    }
+}

@@ -1,0 +1,178 @@
+//! What any thread can read about a member of the tree, even one that is stuck.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use actix::Addr;
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use crate::cell::Cell;
+use crate::monitor::{self, Exit, Monitor};
+use crate::system::Shared;
+use crate::{ExitReason, Health};
+
+/// An actor's mailbox or a supervisor's branch, whatever its message type.
+pub(crate) trait Member: Any + Send + Sync {
+    fn vitals(&self) -> &Vitals;
+
+    /// Accepts no more messages or children.
+    fn close(&self);
+
+    /// Gives up on the member's thread, and answers every caller from this one.
+    fn abandon(&self) {}
+
+    fn depth(&self) -> u64 {
+        0
+    }
+
+    fn handled(&self) -> u64 {
+        0
+    }
+
+    fn set_capacity(&self, _capacity: usize) {}
+
+    fn end_with_handles(&self) {}
+
+    fn child(&self, _name: &str) -> Option<Arc<dyn Member>> {
+        None
+    }
+
+    /// In start order.
+    fn children(&self) -> Vec<Arc<dyn Member>> {
+        Vec::new()
+    }
+}
+
+/// Where an actor or supervisor is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    /// Its first start has not finished. Messages queue.
+    #[default]
+    Starting,
+    /// It is handling messages.
+    Running,
+    /// It is between incarnations. Messages queue.
+    Restarting,
+    /// It is handling the last of its messages.
+    Stopping,
+    /// It has ended for good.
+    Stopped,
+}
+
+#[derive(Default)]
+pub(crate) struct Vitals {
+    place: OnceLock<(Arc<str>, Arc<Shared>)>,
+    pub cell: OnceLock<Addr<Cell>>,
+    pub state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub status: Status,
+    pub restarts: u64,
+    pub unhandled: u64,
+    /// Most actors never need these, and a system may have a million actors.
+    rare: Option<Box<Rare>>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Rare {
+    pub health: Health,
+    pub last_failure: Option<ExitReason>,
+    pub stalls: u64,
+    pub parting_note: Option<String>,
+    last_exit: Option<ExitReason>,
+    exits: u64,
+    monitors: Option<broadcast::Sender<Exit>>,
+}
+
+impl State {
+    pub fn rare(&self) -> Option<&Rare> {
+        self.rare.as_deref()
+    }
+
+    pub fn rare_mut(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+}
+
+impl Vitals {
+    pub fn place(&self, path: Arc<str>, system: Arc<Shared>) {
+        self.place.get_or_init(|| (path, system));
+    }
+
+    pub fn is_placed(&self) -> bool {
+        self.place.get().is_some()
+    }
+
+    pub fn path(&self) -> Arc<str> {
+        self.place.get().map_or_else(|| "(not started)".into(), |(path, _)| path.clone())
+    }
+
+    pub fn system(&self) -> Option<&Arc<Shared>> {
+        self.place.get().map(|(_, system)| system)
+    }
+
+    pub fn count_unhandled(&self, count: u64) {
+        self.state.lock().unhandled += count;
+    }
+
+    pub fn set_status(&self, status: Status) {
+        self.state.lock().status = status;
+    }
+
+    pub fn record_start(&self) {
+        let mut state = self.state.lock();
+        if matches!(state.status, Status::Starting | Status::Restarting) {
+            state.status = Status::Running;
+        }
+    }
+
+    /// Logs the end of an incarnation and tells the monitors.
+    pub fn record_exit(&self, reason: &ExitReason) {
+        let path = self.path();
+        if reason.is_failure() {
+            tracing::error!(actor = %path, %reason, "actor failed");
+        }
+        let mut state = self.state.lock();
+        if state.status == Status::Running {
+            state.status = Status::Restarting;
+        }
+        let rare = state.rare_mut();
+        rare.exits += 1;
+        rare.health = Health::Good;
+        rare.last_exit = Some(reason.clone());
+        if reason.is_failure() {
+            rare.last_failure = Some(reason.clone());
+        }
+        if let Some(monitors) = &rare.monitors {
+            let _ = monitors.send(Exit { path, reason: reason.clone(), number: rare.exits });
+        }
+    }
+
+    /// Marks the member as gone for good, which ends its monitors.
+    pub fn end(&self) {
+        let mut state = self.state.lock();
+        state.status = Status::Stopped;
+        if let Some(rare) = &mut state.rare {
+            rare.monitors = None;
+        }
+    }
+
+    pub fn monitor(&self) -> Monitor {
+        let mut state = self.state.lock();
+        let ended = state.status == Status::Stopped;
+        let rare = state.rare_mut();
+        let new_channel = || broadcast::Sender::new(monitor::BACKLOG);
+        if !ended {
+            return Monitor::new(rare.monitors.get_or_insert_with(new_channel).subscribe());
+        }
+        // A monitor that comes too late still learns how the actor ended.
+        let (sender, receiver) = broadcast::channel(1);
+        if let Some(reason) = rare.last_exit.clone() {
+            let _ = sender.send(Exit { path: self.path(), reason, number: rare.exits });
+        }
+        Monitor::new(receiver)
+    }
+}

@@ -1,0 +1,301 @@
+//! A running tree, and the control thread that holds it.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::control::{News, Order, Parent, Stop};
+use crate::mailbox::UnhandledHook;
+use crate::member::{Member, Status};
+use crate::shutdown::GRACE;
+use crate::supervisor::Supervising;
+use crate::threads::{Threads, no_thread};
+use crate::{
+    Blocking, Clock, ExitReason, Failure, Inspect, Leftover, ShutdownError, ShutdownReport,
+    Spawner, Supervisor, Unhandled, clock, wake,
+};
+
+thread_local! {
+    /// Set by the test kit, to have systems run on this thread under this clock.
+    pub(crate) static INLINE: RefCell<Option<Clock>> = const { RefCell::new(None) };
+}
+
+/// Settings for a whole system, for [`Supervisor::start_with`].
+#[must_use]
+pub struct SystemOptions {
+    on_unhandled: Option<UnhandledHook>,
+    shutdown_within: Duration,
+    stall_after: Duration,
+}
+
+impl Default for SystemOptions {
+    fn default() -> Self {
+        Self {
+            on_unhandled: None,
+            shutdown_within: Duration::from_secs(30),
+            stall_after: Duration::from_millis(500),
+        }
+    }
+}
+
+impl SystemOptions {
+    /// Calls `hook` for each message that was accepted and not handled, besides counting and
+    /// logging it. The hook runs on the system's threads, so it must not block.
+    pub fn on_unhandled(mut self, hook: impl Fn(Unhandled) + Send + Sync + 'static) -> Self {
+        self.on_unhandled = Some(Arc::new(hook));
+        self
+    }
+
+    /// The deadline for stopping the whole tree. The default is 30 s.
+    pub fn shutdown_within(mut self, limit: Duration) -> Self {
+        self.shutdown_within = limit;
+        self
+    }
+
+    /// How long a handler may hold a shared thread before it is logged and counted as a stall. The
+    /// default is 500 ms, and the least is 1 ms. One that holds it twice as long is always caught.
+    pub fn stall_after(mut self, limit: Duration) -> Self {
+        self.stall_after = limit.max(Duration::from_millis(1));
+        self
+    }
+}
+
+/// What all members of one system share.
+pub(crate) struct Shared {
+    pub clock: Clock,
+    /// Emptied when the system ends, since the hook may hold handles that lead back here.
+    pub on_unhandled: Mutex<Option<UnhandledHook>>,
+}
+
+/// What the supervisors share on the control thread.
+pub(crate) struct Control {
+    pub threads: Threads,
+    /// `Some` once the whole system is stopping.
+    left: RefCell<Option<Vec<Leftover>>>,
+}
+
+impl Control {
+    pub fn note_leftover(&self, leftover: impl FnOnce() -> Option<Leftover>) {
+        if let Some(left) = &mut *self.left.borrow_mut() {
+            left.extend(leftover());
+        }
+    }
+}
+
+/// A running tree of actors.
+///
+/// Dropping it shuts the tree down and blocks until that is over. Prefer
+/// [`shutdown`](Self::shutdown), which does not block and says what was left.
+#[must_use = "dropping the system shuts it down"]
+pub struct System {
+    root: Arc<dyn Member>,
+    spawner: Spawner,
+    /// Dropping it also stops the tree, by the usual deadline.
+    stop: Option<oneshot::Sender<Duration>>,
+    report: watch::Receiver<Option<ShutdownReport>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl System {
+    pub(crate) async fn start(
+        tree: Supervisor,
+        mut options: SystemOptions,
+    ) -> Result<Self, Failure> {
+        let inline = INLINE.with_borrow(Clone::clone);
+        let on_unhandled = Mutex::new(options.on_unhandled.take());
+        let shared = Arc::new(Shared { clock: inline.clone().unwrap_or_default(), on_unhandled });
+        let root = tree.place_as_root(&shared)?;
+        let spawner = tree.spawner();
+        let (started, has_started) = oneshot::channel();
+        let (stop, stop_asked) = oneshot::channel();
+        let (ended, report) = watch::channel(None);
+        let keeper = Keeper { root: root.clone(), shared, options, inline: inline.is_some() };
+        let keep = move || async move {
+            drop(ended.send(Some(keeper.keep(tree, started, stop_asked).await)))
+        };
+        let thread = if inline.is_some() {
+            actix_rt::spawn(keep());
+            None
+        } else {
+            let run = move || actix_rt::System::new().block_on(keep());
+            let thread = thread::Builder::new().name("callboard-control".into()).spawn(run);
+            Some(thread.map_err(|error| no_thread(&*root, &error))?)
+        };
+        let started = has_started.await;
+        let mut system = Self { root, spawner, stop: Some(stop), report, thread };
+        if started.is_ok() {
+            return Ok(system);
+        }
+        let failure = system.end().await.failure;
+        Err(failure.unwrap_or_else(|| system.lost_control()))
+    }
+
+    /// A window on the tree: snapshots, lookup by path, monitors and reports.
+    pub fn inspect(&self) -> Inspect {
+        Inspect(self.root.clone())
+    }
+
+    /// Adds dynamic children to the root.
+    pub fn spawner(&self) -> &Spawner {
+        &self.spawner
+    }
+
+    /// The clock that this system's actors read.
+    pub fn clock(&self) -> Clock {
+        self.root.vitals().system().map(|shared| shared.clock.clone()).unwrap_or_default()
+    }
+
+    /// Waits until the root has given up and the tree has stopped, and says why. While all is well
+    /// it never returns, so race it against the application's other reasons to exit.
+    pub async fn failure(&self) -> Failure {
+        self.ended().await.failure.unwrap_or_else(|| self.lost_control())
+    }
+
+    /// Stops the children in reverse start order, draining each one's mailbox in its turn.
+    ///
+    /// It returns by the system's deadline even if a handler blocks its thread for good. It is an
+    /// error if a message was lost, an actor failed or was cut off, or the root had given up.
+    pub async fn shutdown(mut self) -> Result<ShutdownReport, ShutdownError> {
+        self.end().await.into_result()
+    }
+
+    /// Like [`shutdown`](Self::shutdown), with this deadline instead of the system's.
+    pub async fn shutdown_within(
+        mut self,
+        limit: Duration,
+    ) -> Result<ShutdownReport, ShutdownError> {
+        self.stop.take().map(|stop| stop.send(limit));
+        self.shutdown().await
+    }
+
+    async fn end(&mut self) -> ShutdownReport {
+        self.stop = None;
+        // Taken first, so that dropping this future does not block.
+        let thread = self.thread.take();
+        let report = self.ended().await;
+        thread.map(JoinHandle::join);
+        report
+    }
+
+    async fn ended(&self) -> ShutdownReport {
+        let report =
+            self.report.clone().wait_for(Option::is_some).await.map(|report| report.clone());
+        let lost = || ShutdownReport { failure: Some(self.lost_control()), left: Vec::new() };
+        report.ok().flatten().unwrap_or_else(lost)
+    }
+
+    fn lost_control(&self) -> Failure {
+        Failure::of(self.root.vitals().path(), ExitReason::failed("the control thread ended early"))
+    }
+}
+
+impl Drop for System {
+    fn drop(&mut self) {
+        // An actor that waited here would be waiting for its own stop.
+        if self.thread.is_some()
+            && !wake::on_actor_thread()
+            && let Err(error) = self.end().blocking().into_result()
+        {
+            tracing::error!(%error, "a system was dropped, and did not stop cleanly");
+        }
+    }
+}
+
+impl fmt::Debug for System {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("System").field(&self.root.vitals().path()).finish()
+    }
+}
+
+/// The root's parent.
+struct Keeper {
+    root: Arc<dyn Member>,
+    shared: Arc<Shared>,
+    options: SystemOptions,
+    inline: bool,
+}
+
+impl Keeper {
+    async fn keep(
+        self,
+        tree: Supervisor,
+        started: oneshot::Sender<()>,
+        stop_asked: oneshot::Receiver<Duration>,
+    ) -> ShutdownReport {
+        let control =
+            Rc::new(Control { threads: Threads::new(self.inline), left: RefCell::new(None) });
+        let (failure, deadline) = self.run(tree, &control, started, stop_asked).await;
+        self.root.vitals().end();
+        control.threads.join(deadline).await;
+        self.shared.on_unhandled.lock().take();
+        ShutdownReport { failure, left: control.left.take().unwrap_or_default() }
+    }
+
+    /// Starts the tree, and stops it when asked or when it gives up. Gives the stop's deadline.
+    async fn run(
+        &self,
+        tree: Supervisor,
+        control: &Rc<Control>,
+        started: oneshot::Sender<()>,
+        stop_asked: oneshot::Receiver<Duration>,
+    ) -> (Option<Failure>, Instant) {
+        let (parent, mut news) = mpsc::unbounded_channel();
+        let root = match Supervising::spawn(tree, Parent::System(parent), None, control.clone()) {
+            Ok(root) => root,
+            Err(failure) => return (Some(failure), clock::now() + GRACE),
+        };
+        root.do_send(Order::Start(1));
+        let gave_up = async {
+            let mut started = Some(started);
+            loop {
+                match news.recv().await? {
+                    News::Exited(reason) => {
+                        return Some(Failure::of(self.root.vitals().path(), reason));
+                    }
+                    _ => drop(started.take().map(|started| started.send(()))),
+                }
+            }
+        };
+        let usual = self.options.shutdown_within;
+        let (mut failure, limit) = tokio::select! {
+            biased;
+            failure = gave_up => (failure, usual),
+            limit = stop_asked => (None, limit.unwrap_or(usual)),
+            never = control.threads.watch(&self.root, self.options.stall_after) => match never {},
+        };
+
+        control.left.replace(Some(Vec::new()));
+        self.root.vitals().set_status(Status::Stopping);
+        root.do_send(Order::Stop(2, Stop::End { revive: true }));
+        let deadline = clock::later(clock::now(), limit);
+        // The kill comes early enough for blocked threads to be given up on by the deadline.
+        let grace = GRACE.min(limit / 8);
+        let kill = async {
+            tokio::time::sleep_until((deadline - grace * 2).into()).await;
+            root.do_send(Order::Kill(ExitReason::Killed, grace));
+            std::future::pending().await
+        };
+        let stopped = async {
+            while let Some(news) = news.recv().await {
+                match news {
+                    News::Stopped(_) => break,
+                    News::Exited(reason) => {
+                        failure = Some(Failure::of(self.root.vitals().path(), reason))
+                    }
+                    News::Started => {}
+                }
+            }
+        };
+        tokio::select! {
+            () = stopped => {}
+            () = kill => {}
+        }
+        (failure, deadline)
+    }
+}

@@ -1,0 +1,226 @@
+//! Timeouts for calls and sends, on any executor, without a timer or a clock reading each.
+//!
+//! A waiting future files its waker and its limit. A sweep, due within a 64th of that limit, turns
+//! the limit into a deadline. Nearly every wait is over before then. So a timeout is never early,
+//! and late by at most a 64th plus [`SWEEP_GAP`].
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio::sync::Notify;
+use tokio::time::timeout_at;
+
+use crate::clock;
+
+const SHARDS: usize = 16;
+/// A sweep visits every wait, so deadlines this close together share one.
+const SWEEP_GAP: Duration = Duration::from_millis(5);
+/// The real clock's sweeping thread ends after this long without a wait.
+const LINGER: Duration = Duration::from_secs(2);
+const NOT_ASKED: u64 = u64::MAX;
+
+static REAL: Sweeper = Sweeper::new(false);
+
+thread_local! {
+    /// Replaces [`REAL`] on a thread whose time is virtual.
+    pub(crate) static VIRTUAL: RefCell<Option<Arc<Sweeper>>> = const { RefCell::new(None) };
+    static SHARD: usize = {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS
+    };
+}
+
+pub(crate) struct Sweeper {
+    shards: [Shard; SHARDS],
+    /// The shortest time, in microseconds, within which a sweep has been asked for.
+    asked: AtomicU64,
+    changed: Notify,
+    has_thread: Mutex<bool>,
+    is_virtual: bool,
+}
+
+#[repr(align(128))]
+struct Shard(Mutex<Slab<Wait>>);
+
+struct Wait {
+    waker: Waker,
+    due: Due,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Due {
+    Never,
+    After(Duration),
+    At(Instant),
+    Passed,
+}
+
+/// One wait's limit. It costs nothing until it is first polled.
+pub(crate) struct Timeout {
+    pub limit: Option<Duration>,
+    filed: Option<Filed>,
+}
+
+struct Filed {
+    sweeper: Option<Arc<Sweeper>>,
+    shard: usize,
+    key: usize,
+}
+
+impl Filed {
+    fn shard(&self) -> &Mutex<Slab<Wait>> {
+        &self.sweeper.as_deref().unwrap_or(&REAL).shards[self.shard].0
+    }
+}
+
+impl Timeout {
+    #[inline]
+    pub fn new(limit: Option<Duration>) -> Self {
+        Self { limit, filed: None }
+    }
+
+    pub fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        if let Some(filed) = &self.filed {
+            let wait = &mut filed.shard().lock()[filed.key];
+            wait.waker.clone_from(waker);
+            return if wait.due == Due::Passed { Poll::Ready(()) } else { Poll::Pending };
+        }
+        let sweeper = VIRTUAL.try_with(|sweeper| sweeper.borrow().clone()).unwrap_or(None);
+        let mut filed = Filed { sweeper, shard: SHARD.with(|shard| *shard), key: 0 };
+        let wait = Wait { waker: waker.clone(), due: self.limit.map_or(Due::Never, Due::After) };
+        let key = filed.shard().lock().insert(wait);
+        filed.key = key;
+        if let Some(limit) = self.limit {
+            filed.sweeper.as_deref().unwrap_or(&REAL).ask(limit);
+        }
+        self.filed = Some(filed);
+        Poll::Pending
+    }
+}
+
+impl Drop for Filed {
+    fn drop(&mut self) {
+        // Bound to a name, so that the waker is dropped after the lock is released.
+        let _wait = self.shard().lock().remove(self.key);
+    }
+}
+
+/// Has every waiting caller in the process look at its call again.
+pub(crate) fn wake_all() {
+    for Shard(waits) in &REAL.shards {
+        let wakers: Vec<_> = waits.lock().iter().map(|(_, wait)| wait.waker.clone()).collect();
+        wakers.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Sweeper {
+    pub const fn new(is_virtual: bool) -> Self {
+        Self {
+            shards: [const { Shard(Mutex::new(Slab::new())) }; SHARDS],
+            asked: AtomicU64::new(NOT_ASKED),
+            changed: Notify::const_new(),
+            has_thread: Mutex::new(false),
+            is_virtual,
+        }
+    }
+
+    fn ask(&self, limit: Duration) {
+        // Virtual sweeps cost no real time, so they can be exact.
+        let micros =
+            if self.is_virtual { 0 } else { limit.as_micros().min(32_000_000) as u64 / 64 };
+        if micros < self.asked.load(Ordering::Relaxed) {
+            self.asked.fetch_min(micros, Ordering::Relaxed);
+            self.changed.notify_one();
+            if !self.is_virtual {
+                start_real_thread();
+            }
+        }
+    }
+
+    /// Sweeps when asked and when a deadline comes. Returns after `linger` with nothing to do.
+    pub async fn run(&self, linger: Option<Duration>) {
+        let mut next: Option<Instant> = None;
+        loop {
+            let asked = self.asked.load(Ordering::Relaxed);
+            if asked != NOT_ASKED {
+                let asked = clock::now() + Duration::from_micros(asked);
+                next = Some(next.map_or(asked, |next| next.min(asked)));
+            }
+            let Some(until) = next.or_else(|| Some(clock::now() + linger?)) else {
+                self.changed.notified().await;
+                continue;
+            };
+            if timeout_at(until.into(), self.changed.notified()).await.is_ok() {
+                continue;
+            }
+            if next.is_none() {
+                return;
+            }
+            // Cleared first: a wait that this sweep misses then sees that it has to ask again.
+            self.asked.store(NOT_ASKED, Ordering::Relaxed);
+            next = self.sweep();
+        }
+    }
+
+    /// Wakes the waits that are over, and says when to come back.
+    fn sweep(&self) -> Option<Instant> {
+        let mut next: Option<Instant> = None;
+        let mut over = Vec::new();
+        for Shard(waits) in &self.shards {
+            let mut waits = waits.lock();
+            // Read under the lock, so that it is no earlier than the start of any wait here.
+            let now = clock::now();
+            for (_, wait) in waits.iter_mut() {
+                if let Due::After(limit) = wait.due {
+                    wait.due = Due::At(clock::later(now, limit));
+                }
+                match wait.due {
+                    Due::At(at) if at <= now => {
+                        wait.due = Due::Passed;
+                        over.push(wait.waker.clone());
+                    }
+                    Due::At(at) => next = Some(next.map_or(at, |next| next.min(at))),
+                    _ => {}
+                }
+            }
+            if waits.is_empty() {
+                *waits = Slab::new();
+            }
+        }
+        over.into_iter().for_each(Waker::wake);
+        let gap = if self.is_virtual { Duration::ZERO } else { SWEEP_GAP };
+        next.map(|next| next.max(clock::now() + gap))
+    }
+}
+
+/// The real clock is swept by a thread that belongs to no system, so that a call times out even
+/// before its system starts, or when the system's threads are blocked.
+fn start_real_thread() {
+    let mut has_thread = REAL.has_thread.lock();
+    if *has_thread {
+        return;
+    }
+    let started =
+        tokio::runtime::Builder::new_current_thread().enable_time().build().and_then(|runtime| {
+            std::thread::Builder::new().name("callboard-timeouts".into()).spawn(move || {
+                loop {
+                    runtime.block_on(REAL.run(Some(LINGER)));
+                    let mut has_thread = REAL.has_thread.lock();
+                    if REAL.asked.load(Ordering::Relaxed) == NOT_ASKED {
+                        *has_thread = false;
+                        return;
+                    }
+                }
+            })
+        });
+    *has_thread = started.is_ok();
+    if let Err(error) = started {
+        tracing::error!(%error, "calls cannot time out until a thread can be started");
+        REAL.asked.store(NOT_ASKED, Ordering::Relaxed);
+    }
+}

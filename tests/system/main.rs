@@ -1,0 +1,3 @@
+//! Whole-system tests, through the public API.
+
+mod runtime;
