@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::task::{Poll, Waker};
 
-use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, Wakeup};
+use crate::sync::{AtomicU64, Mutex, Ordering, Wakeup};
 
 #[repr(C)]
 pub(crate) struct Queue<T> {
@@ -17,8 +17,8 @@ pub(crate) struct Queue<T> {
     _gap: [u8; 64],
     /// How many items the receiver has popped.
     popped: AtomicU64,
-    /// Whether senders are waiting for room.
-    crowded: AtomicBool,
+    /// What `popped` was when the receiver last offered its room to waiting senders.
+    offered: AtomicU64,
 }
 
 #[repr(C)]
@@ -68,7 +68,7 @@ impl<T> Queue<T> {
             }),
             _gap: [0; 64],
             popped: AtomicU64::new(0),
-            crowded: AtomicBool::new(false),
+            offered: AtomicU64::new(0),
         }
     }
 
@@ -128,7 +128,6 @@ impl<T> Queue<T> {
         if let Some(waker) = waker {
             state.waiting.insert(place, Wakeup::new(waker));
             *ticket = Some(Ticket(place));
-            self.crowded.store(true, Ordering::Relaxed);
         }
         Err(NoRoom::Full)
     }
@@ -150,9 +149,7 @@ impl<T> Queue<T> {
                 Some(wakeup)
             })?
         });
-        let woken = first_in_line.collect();
-        self.crowded.store(!state.waiting.is_empty(), Ordering::Relaxed);
-        woken
+        first_in_line.collect()
     }
 
     /// Leaves the line, passing on any room that was set aside for `ticket`.
@@ -167,9 +164,13 @@ impl<T> Queue<T> {
     }
 
     /// Gives waiting senders the room freed so far, without waiting for the batch to end.
+    ///
+    /// Only the receiver calls this. It takes the lock even if nobody seems to be waiting, since a
+    /// sender that has not seen the last pop may be about to.
     #[inline]
     pub fn share_room(&self) {
-        if self.crowded.load(Ordering::Relaxed) {
+        if self.offered.load(Ordering::Relaxed) != self.popped() {
+            self.offered.store(self.popped(), Ordering::Relaxed);
             let woken = self.grant(&mut self.state.lock());
             wake_all(woken);
         }
@@ -179,6 +180,7 @@ impl<T> Queue<T> {
     #[inline]
     pub fn refill(&self, batch: &mut VecDeque<T>, waker: Option<&Waker>) -> Poll<bool> {
         debug_assert!(batch.is_empty());
+        self.offered.store(self.popped(), Ordering::Relaxed);
         let mut state = self.state.lock();
         let woken = self.grant(&mut state);
         let outcome = if !state.items.is_empty() {
