@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{self, Poll};
 
 use actix::dev::channel::{self, AddressReceiver};
@@ -17,6 +18,7 @@ use actix::{
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 
+use crate::member::OutsideQueue;
 use crate::{Actor, BoxError, Child, Context, Handle};
 
 /// Puts an actix actor under a supervisor. Its [`Addr`] is what adding the child gives back.
@@ -48,10 +50,13 @@ where
     let (sender, receiver) = channel::channel(16);
     let lasting = Arc::new(Lasting {
         receiver: Mutex::new(receiver),
+        taken: AtomicU64::new(0),
         factory: Mutex::new(Box::new(factory)),
     });
     let (address, connection) = (Addr::new(sender.clone()), sender);
     let (keep_alive, declared) = crate::declare::<Handle<()>>();
+    declared.0.mailbox.vitals.state.lock().rare_mut().outside_queue =
+        Some(Arc::downgrade(&lasting) as _);
     let host = Child::declared(declared, move || {
         // Without these two, dropping the last address would end the actor.
         let _ = (&connection, &keep_alive);
@@ -113,7 +118,18 @@ type ActixFactory<A> = Box<dyn FnMut(&mut actix::Context<A>) -> A + Send>;
 /// What outlives an incarnation of the actix actor.
 struct Lasting<A: actix::Actor<Context = actix::Context<A>>> {
     receiver: Mutex<AddressReceiver<A>>,
+    taken: AtomicU64,
     factory: Mutex<ActixFactory<A>>,
+}
+
+impl<A: actix::Actor<Context = actix::Context<A>>> OutsideQueue for Lasting<A> {
+    fn is_empty(&self) -> bool {
+        self.receiver.lock().is_empty()
+    }
+
+    fn taken(&self) -> u64 {
+        self.taken.load(Ordering::Relaxed)
+    }
 }
 
 /// The Callboard actor that runs an actix actor as its background work.
@@ -209,7 +225,10 @@ impl<A: actix::Actor<Context = actix::Context<A>>> ActorFuture<A> for Pump<A> {
                 _ => self.lasting.receiver.lock().poll_next_unpin(task),
             };
             match next {
-                Poll::Ready(Some(mut envelope)) => envelope.handle(actor, context),
+                Poll::Ready(Some(mut envelope)) => {
+                    self.lasting.taken.fetch_add(1, Ordering::Relaxed);
+                    envelope.handle(actor, context);
+                }
                 _ if drain.is_some() => context.stop(),
                 _ => break,
             }

@@ -53,7 +53,12 @@ impl ExitReason {
     fn panicked(payload: Box<dyn Any + Send>) -> Self {
         let literal = payload.downcast_ref::<&str>().copied();
         let text = literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-        Self::Panicked(text.unwrap_or("a value that is not text").into())
+        let reason = Self::Panicked(text.unwrap_or("a value that is not text").into());
+        // The payload's destructor is the application's code too.
+        if let Err(another) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+            std::mem::forget(another);
+        }
+        reason
     }
 }
 

@@ -1,7 +1,7 @@
 //! What any thread can read about a member of the tree, even one that is stuck.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use actix::Addr;
 use parking_lot::Mutex;
@@ -30,6 +30,13 @@ pub(crate) trait Member: Any + Send + Sync {
         0
     }
 
+    /// Whether a message is waiting for this member, or for any under it.
+    fn has_backlog(&self) -> bool {
+        self.depth() > 0
+            || self.vitals().outside_queue().is_some_and(|queue| !queue.is_empty())
+            || self.children().iter().any(|child| child.has_backlog())
+    }
+
     fn set_capacity(&self, _capacity: usize) {}
 
     fn end_with_handles(&self) {}
@@ -42,6 +49,14 @@ pub(crate) trait Member: Any + Send + Sync {
     fn children(&self) -> Vec<Arc<dyn Member>> {
         Vec::new()
     }
+}
+
+/// A queue that an actor reads besides its mailbox, and that a stop has to drain too.
+pub(crate) trait OutsideQueue: Send + Sync {
+    fn is_empty(&self) -> bool;
+
+    /// How many messages have been taken from it.
+    fn taken(&self) -> u64;
 }
 
 /// Where an actor or supervisor is in its life.
@@ -82,6 +97,7 @@ pub(crate) struct Rare {
     pub last_failure: Option<ExitReason>,
     pub stalls: u64,
     pub parting_note: Option<String>,
+    pub outside_queue: Option<Weak<dyn OutsideQueue>>,
     last_exit: Option<ExitReason>,
     exits: u64,
     monitors: Option<broadcast::Sender<Exit>>,
@@ -102,16 +118,16 @@ impl Vitals {
         self.place.get_or_init(|| (path, system));
     }
 
-    pub fn is_placed(&self) -> bool {
-        self.place.get().is_some()
-    }
-
     pub fn path(&self) -> Arc<str> {
         self.place.get().map_or_else(|| "(not started)".into(), |(path, _)| path.clone())
     }
 
     pub fn system(&self) -> Option<&Arc<Shared>> {
         self.place.get().map(|(_, system)| system)
+    }
+
+    pub fn outside_queue(&self) -> Option<Arc<dyn OutsideQueue>> {
+        self.state.lock().rare()?.outside_queue.as_ref()?.upgrade()
     }
 
     pub fn count_unhandled(&self, count: u64) {

@@ -110,7 +110,15 @@ impl System {
         let inline = INLINE.with_borrow(Clone::clone);
         let on_unhandled = Mutex::new(options.on_unhandled.take());
         let shared = Arc::new(Shared { clock: inline.clone().unwrap_or_default(), on_unhandled });
-        let root = tree.place_as_root(&shared)?;
+        let root = match tree.place_as_root(&shared) {
+            Ok(root) => root,
+            Err(refusal) => {
+                // In this order, so that the hook hears of messages that were sent ahead.
+                drop(tree);
+                shared.on_unhandled.lock().take();
+                return Err(refusal);
+            }
+        };
         let spawner = tree.spawner();
         let (started, has_started) = oneshot::channel();
         let (stop, stop_asked) = oneshot::channel();

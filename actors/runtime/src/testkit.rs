@@ -98,7 +98,7 @@ impl Kit {
     /// Lets every actor run until it has to wait for time to pass. No time passes.
     pub async fn settle(&self) {
         // A yield comes back only after the tasks that were ready have run, or a fair share of
-        // them. Several rounds in which no actor was polled mean that nothing is left to run.
+        // them. Several rounds in which the tree did nothing mean that nothing is left to run.
         let mut quiet_rounds = 0;
         while quiet_rounds < 8 {
             let before = wake::polls();

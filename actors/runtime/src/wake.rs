@@ -35,6 +35,12 @@ pub(crate) fn polls() -> u64 {
     POLLS.get()
 }
 
+/// Lets the test kit see that the tree is still busy, though no actor is being polled.
+#[inline]
+pub(crate) fn note_work() {
+    POLLS.set(POLLS.get() + 1);
+}
+
 /// A waker, and the quickest way to it.
 pub(crate) struct Wakeup {
     waker: Waker,
@@ -112,7 +118,7 @@ pub(crate) struct Activity {
 #[inline]
 pub(crate) fn turn<T>(actor: usize, task: *const (), poll: impl FnOnce() -> T) -> T {
     let Some(Bell { activity, .. }) = BELL.get() else {
-        POLLS.set(POLLS.get() + 1);
+        note_work();
         return poll();
     };
     ACTOR_TASK.set(task);

@@ -148,6 +148,10 @@ impl<A: Actor> Background<A> {
         jobs.as_ref().map_or(0, |jobs| jobs.awaited.len() + jobs.timers.len() + jobs.finished.len())
     }
 
+    pub fn timers(&self) -> usize {
+        self.jobs.borrow().as_ref().map_or(0, |jobs| jobs.timers.len())
+    }
+
     pub fn finished(&self) -> usize {
         self.jobs.borrow().as_ref().map_or(0, |jobs| jobs.finished.len())
     }

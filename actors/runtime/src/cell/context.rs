@@ -93,11 +93,14 @@ impl<A: Actor> Context<A> {
         mut tick: impl AsyncFnMut(&mut A, &mut Self) + 'static,
     ) -> Task {
         let period = period.max(Duration::from_millis(1));
-        let ticks = stream::unfold(self.clock().after(period), move |due| async move {
-            tokio::time::sleep_until(due.into()).await;
-            let (now, next) = (clock::now(), clock::later(due, period));
-            Some(((), if next > now { next } else { clock::later(now, period) }))
-        });
+        let ticks =
+            stream::unfold((self.clock().after(period), true), move |(due, first)| async move {
+                // Judged once the last tick has run, which may be long after it was due.
+                let now = clock::now();
+                let due = if first || due >= now { due } else { clock::later(now, period) };
+                tokio::time::sleep_until(due.into()).await;
+                Some(((), (clock::later(due, period), false)))
+            });
         self.stream(ticks, async move |actor, _, cx| tick(actor, cx).await)
     }
 
@@ -198,6 +201,15 @@ impl<A: Actor> Context<A> {
 
     pub(super) fn has_failed(&self) -> bool {
         self.exit.as_ref().is_some_and(|reason| reason.is_failure())
+    }
+
+    /// Whether there is too much background work to take a message. Timers do not count in a
+    /// drain, which would otherwise wait for what it is about to drop.
+    #[inline]
+    pub(super) fn is_at_limit(&self, limit: usize) -> bool {
+        let jobs = self.background.len();
+        jobs >= limit
+            && (self.signals.stop.get().is_none() || jobs - self.background.timers() >= limit)
     }
 
     pub(super) fn next_question(&self) -> Option<Question> {

@@ -92,6 +92,10 @@ impl<A: Actor> Blueprint<A> {
     }
 
     async fn live(&mut self, slot: &mut Option<A>, cx: &mut Context<A>) -> ExitReason {
+        // An order to start can outlast the system, on a thread that was blocked.
+        if cx.mailbox.is_abandoned() {
+            return ExitReason::Stuck;
+        }
         let actor = match (self.build)().await {
             Ok(actor) => slot.insert(actor),
             Err(error) => return ExitReason::failed(error),
@@ -128,7 +132,7 @@ impl<A: Actor> Blueprint<A> {
                 if cx.signals.stop.get() == Some(Stop::Pause) {
                     return ExitReason::Shutdown;
                 }
-                if cx.background.len() >= limits.background {
+                if cx.is_at_limit(limits.background) {
                     cx.attention().await;
                     continue;
                 }

@@ -23,7 +23,7 @@ pub(crate) use incarnation::{Blueprint, Body, Limits};
 use crate::control::{News, Order, Parent, Round, Stop};
 use crate::exit::guarded;
 use crate::member::Member;
-use crate::{BoxError, ExitReason, Reply, Report};
+use crate::{BoxError, ExitReason, Reply, Report, wake};
 
 /// How many questions may wait for an actor that is stuck.
 const MOST_QUESTIONS: usize = 16;
@@ -77,6 +77,7 @@ impl Cell {
         let (sender, orders) = actix::dev::channel::channel(MOST_QUESTIONS);
         member.vitals().cell.get_or_init(|| Addr::new(sender));
         thread.spawn(async move {
+            wake::note_work();
             let signals = Rc::new(Signals {
                 attention: Flag::new(false),
                 message_in_hand: Flag::new(false),
@@ -126,8 +127,9 @@ impl Cell {
 
     /// Whether messages are left, and the last revival got through at least one.
     fn worth_reviving(&mut self) -> bool {
-        let handled = self.member.handled();
-        let worth = self.member.depth() > 0
+        let outside = self.member.vitals().outside_queue();
+        let handled = self.member.handled() + outside.map_or(0, |queue| queue.taken());
+        let worth = self.member.has_backlog()
             && self.signals.kill.borrow().is_none()
             && self.revived_at.replace(handled) != Some(handled);
         self.member.vitals().state.lock().restarts += u64::from(worth && handled > 0);
@@ -155,6 +157,7 @@ impl Handler<Order> for Cell {
     type Result = ();
 
     fn handle(&mut self, order: Order, context: &mut Self::Context) {
+        wake::note_work();
         match order {
             Order::Start(round) => {
                 self.signals.round.set(round);

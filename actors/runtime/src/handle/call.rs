@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::tell::{Sender, spend_budget, timeout_setters};
-use super::{CallError, CallErrorKind};
+use super::{CallError, CallErrorKind, Refusal};
 use crate::mailbox::{Answer, Dropped, Mailbox};
 use crate::timeouts::Timeout;
 use crate::{Reply, spin, wake};
@@ -102,6 +102,8 @@ impl<M, T> Future for Pending<M, T> {
 
 /// Sends `calls` in order without waiting for answers in between, and gives each one's result.
 ///
+/// Once a call has timed out waiting for room, the later ones to that actor are refused with it.
+///
 /// ```
 /// # use callboard_runtime::{Blocking, Supervisor, call_all, service};
 /// # struct Maths;
@@ -116,11 +118,21 @@ impl<M, T> Future for Pending<M, T> {
 pub fn call_all<'a, M: 'a, T>(
     calls: impl IntoIterator<Item = Call<'a, M, T>>,
 ) -> impl Future<Output = Vec<Result<T, CallError>>> {
+    const NO_ROOM: CallErrorKind = CallErrorKind::Refused(Refusal::TimedOut);
     let calls: Vec<_> = calls.into_iter().collect();
     async {
         let mut sent = Vec::with_capacity(calls.len());
+        let mut jammed = Vec::new();
         for call in calls {
-            sent.push(call.send().await);
+            let mailbox = call.mailbox;
+            let outcome = if jammed.iter().any(|known| Arc::ptr_eq(known, mailbox)) {
+                Err(error(mailbox, NO_ROOM))
+            } else {
+                call.send().await.inspect_err(|error| {
+                    jammed.extend((error.kind == NO_ROOM).then(|| mailbox.clone()));
+                })
+            };
+            sent.push(outcome);
         }
         // Polled together, so that their timeouts run together.
         futures_util::future::join_all(sent.into_iter().map(async |pending| pending?.await)).await
@@ -137,7 +149,7 @@ fn poll_answer<M, T>(
 ) -> Poll<Result<T, CallError>> {
     let kind = match answer.poll(task.waker()) {
         Poll::Ready(Ok(value)) => return Poll::Ready(Ok(value)),
-        Poll::Ready(Err(_)) if mailbox.queue.popped() <= position => CallErrorKind::Discarded,
+        Poll::Ready(Err(_)) if mailbox.has_discarded(position) => CallErrorKind::Discarded,
         Poll::Ready(Err(Dropped::InPanic)) => CallErrorKind::Panicked,
         Poll::Ready(Err(Dropped::Calmly)) => CallErrorKind::Unanswered,
         Poll::Pending if timeout.poll(task.waker()).is_ready() => CallErrorKind::TimedOut,

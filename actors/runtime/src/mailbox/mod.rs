@@ -43,6 +43,8 @@ pub(crate) struct Mailbox<M> {
     pub queue: Queue<Envelope<M>>,
     /// The actor's thread did not answer at its last stop, so nothing more will run or be answered.
     abandoned: AtomicBool,
+    /// What is still queued will never run.
+    discarding: AtomicBool,
     /// A dynamic child ends with its last handle.
     ends_with_handles: AtomicBool,
     pub vitals: Vitals,
@@ -65,10 +67,16 @@ impl<M> Mailbox<M> {
     pub fn is_abandoned(&self) -> bool {
         self.abandoned.load(Ordering::Acquire)
     }
+
+    /// Whether the message accepted at `position` was thrown away before a handler took it.
+    pub fn has_discarded(&self, position: u64) -> bool {
+        self.discarding.load(Ordering::Acquire) && self.queue.popped() <= position
+    }
 }
 
 impl<M: Send + 'static> Mailbox<M> {
     fn discard(&self, envelopes: VecDeque<Envelope<M>>) {
+        self.discarding.store(true, Ordering::Release);
         let messages = envelopes.into_iter().map(|envelope| Some(Box::new(envelope.message) as _));
         unhandled::report(&self.vitals, UnhandledCause::Discarded, messages);
     }
@@ -85,7 +93,7 @@ impl<M: Send + 'static> Member for Mailbox<M> {
     }
 
     fn depth(&self) -> u64 {
-        self.queue.depth()
+        if self.is_abandoned() { 0 } else { self.queue.depth() }
     }
 
     fn handled(&self) -> u64 {
@@ -127,6 +135,7 @@ impl<M: Send + 'static> Inbox<M> {
         let mailbox = Mailbox {
             queue: Queue::new(DEFAULT_CAPACITY),
             abandoned: AtomicBool::new(false),
+            discarding: AtomicBool::new(false),
             ends_with_handles: AtomicBool::new(false),
             vitals: Vitals::default(),
             handles: AtomicUsize::new(0),
@@ -161,7 +170,8 @@ impl<M: Send + 'static> Drop for Inbox<M> {
         if !self.mailbox.is_abandoned() {
             self.mailbox.discard(std::mem::take(&mut self.batch));
         }
-        if !self.mailbox.vitals.is_placed() {
+        // An actor with a cell is ended by its supervisor.
+        if self.mailbox.vitals.cell.get().is_none() {
             self.mailbox.vitals.end();
         }
     }

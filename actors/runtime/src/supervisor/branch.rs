@@ -45,6 +45,20 @@ impl actix::Message for Arrived {
     type Result = ();
 }
 
+/// Ends the branch of a supervisor that is dropped without having run, so that nobody waits on it.
+pub(crate) struct Unstarted(pub Option<Arc<Branch>>);
+
+impl Drop for Unstarted {
+    fn drop(&mut self) {
+        if let Some(branch) = &self.0 {
+            branch.close();
+            branch.vitals.end();
+            // Bound to a name, so that their factories are dropped after the lock is released.
+            let _arrivals = std::mem::take(&mut branch.children.lock().arrivals);
+        }
+    }
+}
+
 impl Branch {
     pub fn new() -> Self {
         let children = Children {

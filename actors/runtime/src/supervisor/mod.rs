@@ -9,8 +9,8 @@ mod supervising;
 
 use std::sync::Arc;
 
-use branch::Branch;
 pub use branch::Spawner;
+use branch::{Branch, Unstarted};
 use child::Node;
 pub use child::{Child, Declared, IntoChild, declare};
 pub use factory::Factory;
@@ -36,17 +36,20 @@ pub struct Supervisor {
     restarts: Restarts,
     children: Vec<(String, Node)>,
     branch: Arc<Branch>,
+    unstarted: Unstarted,
 }
 
 impl Supervisor {
     /// The root of a tree, whose paths begin with `name`.
     pub fn new(name: impl Into<String>) -> Self {
+        let branch = Arc::new(Branch::new());
         Self {
             name: name.into(),
             strategy: Strategy::default(),
             restarts: Restarts::default(),
             children: Vec::new(),
-            branch: Arc::new(Branch::new()),
+            unstarted: Unstarted(Some(branch.clone())),
+            branch,
         }
     }
 
@@ -103,8 +106,8 @@ impl Supervisor {
         let path: Arc<str> = self.name.as_str().into();
         child::check_name(&path).map_err(|problem| child::refused(&path, problem))?;
         self.branch.vitals.place(path.clone(), system.clone());
-        let placed = self.place_children(&path, system);
-        placed.inspect_err(|_| self.branch.close()).map(|()| self.branch.clone() as _)
+        self.place_children(&path, system)?;
+        Ok(self.branch.clone())
     }
 
     fn place_children(&self, path: &Arc<str>, system: &Arc<Shared>) -> Result<(), Failure> {

@@ -25,7 +25,7 @@ use super::{Restarts, Strategy, Supervisor};
 use crate::control::{Event, News, Order, Parent, Round, Stop};
 use crate::system::Control;
 use crate::threads::Thread;
-use crate::{Deadlines, Failure, clock};
+use crate::{Deadlines, Failure, clock, wake};
 
 const DISCARD: Stop = Stop::End { revive: false };
 
@@ -71,7 +71,8 @@ impl Supervising {
         thread: Option<Rc<Thread>>,
         control: Rc<Control>,
     ) -> Result<Arc<Addr<Self>>, Failure> {
-        let Supervisor { strategy, restarts, children, branch, .. } = supervisor;
+        let Supervisor { strategy, restarts, children, branch, mut unstarted, .. } = supervisor;
+        unstarted.0 = None;
         let mut context = Context::new();
         let address = Arc::new(context.address());
         branch.children.lock().supervisor = Some(address.clone());
@@ -176,6 +177,7 @@ impl ActorFuture<Supervising> for Drive {
         context: &mut Context<Supervising>,
         task: &mut task::Context<'_>,
     ) -> Poll<()> {
+        wake::note_work();
         loop {
             this.advance(context);
             let Some(next) = this.deadlines.next() else { return Poll::Pending };

@@ -57,8 +57,13 @@ impl Supervising {
                 self.record_exit(&reason);
                 self.parent.tell(self.round, News::Exited(reason));
             }
-            // The stop that is on its way deals with it.
-            Verdict::GiveUp => slot.revivable = false,
+            // The parent is stopping this supervisor already, or is about to.
+            Verdict::GiveUp => {
+                slot.revivable = false;
+                if matches!(self.phase, Phase::Stopping(Stop::End { .. })) {
+                    self.end_early(key);
+                }
+            }
             Verdict::LetGo => {
                 slot.start_failure = slot.waiter.is_some().then(|| Box::new(reason));
                 self.stop(key, DISCARD, false);

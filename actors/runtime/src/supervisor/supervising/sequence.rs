@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use actix::{ActorContext, Context};
 
-use super::{Phase, Supervising};
+use super::{DISCARD, Phase, Supervising};
 use crate::control::{News, Round, Stop};
 use crate::member::Member;
 use crate::supervisor::slot::State;
@@ -102,6 +102,42 @@ impl Supervising {
         self.phase = Phase::Stopping(how);
         self.to_start.clear();
         self.queue_stops(0, how);
+        if how != Stop::Pause {
+            self.prepare_drain();
+        }
+    }
+
+    /// Sees to it that no draining child waits on a sibling that is down. Those that might be
+    /// called are started without their backoff, and those that were given up on end now.
+    fn prepare_drain(&mut self) {
+        let down =
+            self.slots.iter().filter(|(_, slot)| matches!(slot.state, State::Down | State::Exited));
+        let down: Vec<_> = down.map(|(key, _)| key).collect();
+        if down.is_empty() {
+            return;
+        }
+        let last_busy = self
+            .slots
+            .iter()
+            .rfind(|(_, slot)| slot.state != State::Gone && slot.member.has_backlog());
+        let last_busy = last_busy.map(|(key, _)| key);
+        for key in down {
+            let slot = &mut self.slots[key];
+            if !slot.revivable {
+                self.end_early(key);
+            } else if Some(key) <= last_busy {
+                slot.not_before = None;
+                self.start(key);
+            }
+        }
+    }
+
+    /// Ends an actor that will never run again before its turn, which answers its callers. A
+    /// subtree keeps its turn, since the rest of its children have yet to drain.
+    pub(super) fn end_early(&mut self, key: usize) {
+        if self.slots[key].subtree.is_none() {
+            self.stop(key, DISCARD, false);
+        }
     }
 
     pub(super) fn advance(&mut self, context: &mut Context<Self>) {
