@@ -2,7 +2,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::{Error, Ident, ItemImpl, Path, Result, Type};
+use syn::{Error, Generics, Ident, Path, Result, Type};
 
 use crate::method::{Method, Parameter};
 
@@ -15,7 +15,8 @@ pub fn local_names() -> (Ident, Ident) {
 }
 
 pub fn implement(
-    block: &ItemImpl,
+    owner: &Type,
+    generics: &Generics,
     root: &Path,
     message_type: &TokenStream,
     handle_type: &TokenStream,
@@ -25,11 +26,10 @@ pub fn implement(
     let (message, cx) = local_names();
     let hooks = hooks.iter().map(|method| hook(method, root, &cx)).collect::<Result<Vec<_>>>()?;
     let dispatch = dispatch(&message, &cx);
-    let (generics, _, bounds) = block.generics.split_for_impl();
-    let owner = &block.self_ty;
+    let (generics, _, bounds) = generics.split_for_impl();
     Ok(quote! {
         #[automatically_derived]
-        #[allow(unused_variables)]
+        #[allow(unused_variables, clippy::multiple_bound_locations)]
         impl #generics #root::Actor for #owner #bounds {
             type Message = #message_type;
             type Handle = #handle_type;
@@ -60,11 +60,11 @@ fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
     let call = method.invoke(&quote!(Self), cx);
     let context = quote!(#cx: &mut #root::Context<Self>);
     let result = quote!(::core::result::Result<(), #root::BoxError>);
-    let fallible = match &method.answer {
-        Type::Tuple(unit) if unit.elems.is_empty() => quote!(#call; ::core::result::Result::Ok(())),
-        _ => {
-            quote_spanned!(name.span()=> ::core::result::Result::map_err(#call, ::core::convert::Into::into))
-        }
+    let returns_nothing = matches!(&method.answer, Type::Tuple(unit) if unit.elems.is_empty());
+    let fallible = if returns_nothing {
+        quote!(#call; ::core::result::Result::Ok(()))
+    } else {
+        quote_spanned!(name.span()=> ::core::result::Result::map_err(#call, ::core::convert::Into::into))
     };
     let function = match &*kind {
         "started" => quote!(async fn started(&mut self, #context) -> #result { #fallible }),
@@ -81,6 +81,11 @@ fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
             ));
         }
         "report" => quote!(fn report(&self) -> #root::Report { #call }),
+        plain if PLAIN_HOOKS.contains(&plain) && !returns_nothing => {
+            let message =
+                format!("the `{name}` hook returns nothing; to fail, call `Context::fail`");
+            return Err(Error::new_spanned(&method.answer, message));
+        }
         plain if PLAIN_HOOKS.contains(&plain) => {
             quote!(async fn #name(&mut self, #context) { #call })
         }

@@ -6,8 +6,8 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Attribute, Error, FnArg, GenericArgument, Ident, Pat, PathArguments, ReceiverKind, Result,
-    ReturnType, Safety, Signature, Type, Visibility, parse_quote,
+    Attribute, Error, FnArg, GenericArgument, Ident, Lifetime, Pat, PathArguments, ReceiverKind,
+    Result, ReturnType, Safety, Signature, Type, TypeParamBound, Visibility, parse_quote,
 };
 
 pub struct Method {
@@ -108,8 +108,11 @@ impl Method {
 
     /// The name of the message's field for its reply.
     pub fn reply_field(&self) -> Ident {
-        let taken = self.arguments().0.iter().any(|name| *name == "reply");
-        format_ident!("{}", if taken { "reply_to_caller" } else { "reply" })
+        let mut field = format_ident!("reply");
+        while self.arguments().0.contains(&&field) {
+            field = format_ident!("{field}_to_caller");
+        }
+        field
     }
 
     pub fn answers_later(&self) -> bool {
@@ -179,24 +182,45 @@ struct Travels<'a> {
     error: Option<Error>,
 }
 
+const CANNOT_BORROW: &str = "a message cannot borrow, since it goes to another thread; \
+                             use an owned type, such as `String` for `&str` or `Vec<T>` for `&[T]`";
+
 impl VisitMut for Travels<'_> {
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        if lifetime.ident != "static" {
+            self.error.get_or_insert_with(|| Error::new_spanned(lifetime, CANNOT_BORROW));
+        }
+    }
+
     fn visit_type_mut(&mut self, ty: &mut Type) {
         let problem = match &*ty {
             Type::Reference(to)
                 if to.lifetime.as_ref().is_none_or(|life| life.ident != "static") =>
             {
-                "a message cannot borrow, since it goes to another thread; \
-                 use an owned type, such as `String` for `&str` or `Vec<T>` for `&[T]`"
+                CANNOT_BORROW
             }
             Type::ImplTrait(_) => {
                 "a message cannot hold `impl Trait`; use a concrete type or a `Box<dyn Trait + Send>`"
+            }
+            Type::Path(path)
+                if path.path.segments.len() > 1 && path.path.segments[0].ident == "Self" =>
+            {
+                "a message cannot name a type through `Self`; use the type itself, or make the service generic"
             }
             Type::Path(path) if path.path.is_ident("Self") => match self.owner {
                 Some(owner) => return *ty = owner.clone(),
                 None => "a trait's messages serve every implementor, so they cannot mention `Self`",
             },
             // What these borrow is passed to them later, and is not in the message.
-            Type::TraitObject(_) | Type::FnPtr(_) => return,
+            Type::FnPtr(_) => return,
+            Type::TraitObject(object) => {
+                for bound in &object.bounds {
+                    if let TypeParamBound::Lifetime(lifetime) = bound {
+                        self.visit_lifetime_mut(&mut lifetime.clone());
+                    }
+                }
+                return;
+            }
             _ => return visit_mut::visit_type_mut(self, ty),
         };
         self.error.get_or_insert_with(|| Error::new_spanned(&*ty, problem));

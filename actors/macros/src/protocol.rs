@@ -1,9 +1,11 @@
 //! Generating a service's message enum and handle.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{format_ident, quote};
 use syn::spanned::Spanned;
-use syn::{Error, Generics, Ident, Path, Result, Visibility, parse_quote};
+use syn::{
+    Error, Generics, Ident, Path, Result, Type, Visibility, parse_quote, parse_quote_spanned,
+};
 
 use crate::method::Method;
 
@@ -37,16 +39,12 @@ impl Protocol {
                 return Err(Error::new_spanned(&method.name, message));
             }
         }
-        let mut generics = generics.clone();
-        generics
-            .type_params_mut()
-            .for_each(|parameter| parameter.bounds.push(parse_quote!('static)));
         Ok(Self {
             service: service.clone(),
             message: format_ident!("{service}Message"),
             handle: format_ident!("{service}Handle"),
             visibility,
-            generics,
+            generics: generics.clone(),
             methods,
             root: root.clone(),
         })
@@ -57,6 +55,23 @@ impl Protocol {
         let Self { message, handle, .. } = self;
         let (_, arguments, _) = self.generics.split_for_impl();
         (quote!(#message #arguments), quote!(#handle #arguments))
+    }
+
+    /// The service's generics, with a `Send` bound on each type in a message.
+    ///
+    /// A type that is not `Send` then gets one error, where it was written. Without these bounds it
+    /// gets five, each of which walks through the inside of a mailbox.
+    pub fn sendable(&self) -> Generics {
+        // A bound cannot be under `cfg`, and a function pointer's `for<..>` would be misread.
+        let types = (self.methods.iter().filter(|method| method.cfgs.is_empty()))
+            .flat_map(|method| method.arguments().1.into_iter().chain([&method.answer]))
+            .filter(|ty| !matches!(ty, Type::FnPtr(_)));
+        let mut generics = self.generics.clone();
+        for ty in types {
+            let bound = parse_quote_spanned!(ty.span()=> #ty: ::core::marker::Send);
+            generics.make_where_clause().predicates.push(bound);
+        }
+        generics
     }
 
     /// A `match` that gives each message to the method of `owner` that it stands for.
@@ -102,18 +117,13 @@ impl Protocol {
             quote!(#[doc(hidden)] __Marker(::core::convert::Infallible, #unused),)
         });
         let constructors = self.methods.iter().map(|method| {
-            let Method { cfgs, name, visibility, answer, .. } = method;
+            let Method { cfgs, name, visibility, .. } = method;
             let (variant, (names, types), reply) =
                 (method.variant(), method.arguments(), method.reply_field());
             let doc = format!("The one-way message for `{name}`, as `tell_all` takes it.");
-            // Spanned, so that a type which is not `Send` is blamed where it was written.
-            let checks = types.iter().copied().chain([answer]);
-            let checks = checks.map(|ty| quote_spanned!(ty.span()=> must_be_send::<#ty>();));
             quote! {
                 #(#cfgs)* #[doc = #doc] #[inline]
                 #visibility fn #name(#(#names: #types),*) -> Self {
-                    fn must_be_send<T: ::core::marker::Send>() {}
-                    #(#checks)*
                     Self::#variant { #(#names,)* #reply: #root::Reply::none() }
                 }
             }
@@ -141,6 +151,7 @@ impl Protocol {
         let mut borrowing = self.generics.clone();
         borrowing.params.insert(0, parse_quote!('handle));
         let (teller_generics, teller_arguments, _) = borrowing.split_for_impl();
+        let sendable = self.sendable().where_clause;
         let teller = format_ident!("{service}Teller");
         let raw = quote!(#root::Handle<#message #arguments>);
         let calls = self.methods.iter().map(|method| {
@@ -154,10 +165,11 @@ impl Protocol {
             }
         });
         let tells = self.methods.iter().map(|method| {
-            let Method { cfgs, docs, name, visibility, .. } = method;
+            let Method { cfgs, name, visibility, .. } = method;
             let (names, types) = method.arguments();
+            let doc = format!("Sends `{name}` without waiting for its answer.");
             quote! {
-                #(#cfgs)* #(#docs)* #[inline]
+                #(#cfgs)* #[doc = #doc] #[inline]
                 #visibility fn #name(self, #(#names: #types),*) -> #root::Tell<'handle, #message #arguments> {
                     self.0.tell(#message::#name(#(#names),*))
                 }
@@ -190,8 +202,8 @@ impl Protocol {
                 }
             }
 
-            #[automatically_derived]
-            impl #generics #root::ActorHandle for #handle #arguments #bounds {
+            #[automatically_derived] #allow
+            impl #generics #root::ActorHandle for #handle #arguments #sendable {
                 type Message = #message #arguments;
 
                 fn from_raw(raw: #raw) -> Self {
@@ -203,8 +215,8 @@ impl Protocol {
                 }
             }
 
-            #[automatically_derived]
-            impl #generics #root::ServiceHandle for #handle #arguments #bounds {
+            #[automatically_derived] #allow
+            impl #generics #root::ServiceHandle for #handle #arguments #sendable {
                 type Teller<'handle> = #teller #teller_arguments;
 
                 #[inline]

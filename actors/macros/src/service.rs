@@ -3,8 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::{
-    Attribute, Error, ImplItem, ItemImpl, ItemTrait, Path, Result, TraitItem, Type, Visibility,
-    parse_quote,
+    Attribute, Error, Generics, ImplItem, ItemImpl, ItemTrait, Path, Result, TraitItem, Type,
+    Visibility, parse_quote,
 };
 
 use crate::actor;
@@ -31,6 +31,7 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
         !moves
     });
     let (hooks, exposed) = (all(hooks)?, all(exposed)?);
+    require_static(&mut block.generics)?;
     let (generics, _, bounds) = block.generics.split_for_impl();
 
     if let Some(mut message) = of_trait {
@@ -40,7 +41,15 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
         let handle = quote!(<#message as #root::Protocol>::Handle);
         let path = &block.trait_.as_ref().map(|(path, _)| path);
         let dispatch = |message: &_, cx: &_| quote!(<Self as #path>::dispatch_message(self, #message, #cx).await);
-        let actor = actor::implement(block, root, &quote!(#message), &handle, &hooks, dispatch)?;
+        let actor = actor::implement(
+            &owner,
+            &block.generics,
+            root,
+            &quote!(#message),
+            &handle,
+            &hooks,
+            dispatch,
+        )?;
         return Ok(quote!(impl #generics #owner #bounds { #(#hook_items)* } #actor));
     }
 
@@ -51,12 +60,6 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
         ));
     };
     let name = &type_path.path.segments.last().expect("a path has a segment").ident;
-    if let Some(lifetime) = block.generics.lifetimes().next() {
-        return Err(Error::new_spanned(
-            lifetime,
-            "an actor outlives its caller, so it cannot borrow",
-        ));
-    }
     if exposed.is_empty() && hooks.is_empty() {
         let message =
             "this service exposes nothing: mark at least one method that takes `self` as `pub`";
@@ -65,7 +68,8 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
     let protocol = Protocol::new(name, parse_quote!(pub), &block.generics, exposed, root)?;
     let (message, handle) = protocol.types();
     let dispatch = |message: &_, cx: &_| protocol.dispatch(&quote!(Self), message, cx);
-    let actor = actor::implement(block, root, &message, &handle, &hooks, dispatch)?;
+    let actor =
+        actor::implement(&owner, &protocol.sendable(), root, &message, &handle, &hooks, dispatch)?;
     let items = protocol.items();
     Ok(quote!(#items #actor))
 }
@@ -84,6 +88,7 @@ pub fn from_trait(definition: &mut ItemTrait, root: &Path) -> Result<TokenStream
         )
     });
     let methods = all(methods.collect())?;
+    require_static(&mut definition.generics)?;
     let protocol = Protocol::new(
         &definition.ident,
         definition.vis.clone(),
@@ -106,6 +111,18 @@ pub fn from_trait(definition: &mut ItemTrait, root: &Path) -> Result<TokenStream
     definition.attrs.push(parse_quote!(#[allow(async_fn_in_trait)]));
     definition.supertraits.push(parse_quote!(#root::Actor<Message = #message_type>));
     Ok(items)
+}
+
+/// Adds the bound that every actor needs, which would otherwise be asked for in a dozen errors.
+fn require_static(generics: &mut Generics) -> Result<()> {
+    if let Some(lifetime) = generics.lifetimes().next() {
+        return Err(Error::new_spanned(
+            lifetime,
+            "an actor outlives its caller, so it cannot borrow",
+        ));
+    }
+    generics.type_params_mut().for_each(|parameter| parameter.bounds.push(parse_quote!('static)));
+    Ok(())
 }
 
 fn take_hook_mark(attributes: &mut Vec<Attribute>) -> bool {
