@@ -1,26 +1,24 @@
-use callboard::prelude::*;
+//! The runtime and `#[service]`.
 
-#[derive(Default)]
-struct Counter(u32);
-
-#[service]
-impl Counter {
-    pub async fn add(&mut self, n: u32) -> u32 {
-        assert_ne!(n, 13, "unlucky");
-        self.0 += n;
-        self.0
-    }
-}
-
-#[tokio::test]
-async fn a_panic_gives_fresh_state_and_the_same_handle() -> Result<(), Error> {
-    let mut app = Supervisor::new("app");
-    let counter = app.child("counter", Counter::default);
-    let system = app.start().await?;
-    counter.tell().add(1).await?;
-    assert_eq!(counter.add(2).await?, 3);
-    assert!(!counter.add(13).await.unwrap_err().never_ran());
-    assert_eq!(counter.add(2).await?, 2);
-    system.shutdown().await?;
-    Ok(())
-}
+mod actix_actors;
+mod background;
+mod bad_input;
+mod calls;
+mod chaos;
+mod dynamic;
+mod embedding;
+mod failures;
+mod hooks;
+mod inspection;
+mod kit;
+mod leaks;
+mod limits;
+mod mailboxes;
+mod services;
+mod shutdown;
+mod spans;
+mod starting;
+mod strategies;
+mod support;
+mod threads;
+mod waits;

@@ -1,0 +1,10 @@
+use callboard::prelude::*;
+
+struct Stock;
+
+#[service]
+impl Stock {
+    pub fn share(&self, _count: std::rc::Rc<u32>) {}
+}
+
+fn main() {}
