@@ -1,6 +1,7 @@
 //! An actor system that Rust applications embed.
 
 mod error;
+mod manual;
 
 pub use callboard_runtime::*;
 pub use error::Error;
