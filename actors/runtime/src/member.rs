@@ -180,15 +180,15 @@ impl Vitals {
         let mut state = self.state.lock();
         let ended = state.status == Status::Stopped;
         let rare = state.rare_mut();
-        let new_channel = || broadcast::Sender::new(monitor::BACKLOG);
-        if !ended {
-            return Monitor::new(rare.monitors.get_or_insert_with(new_channel).subscribe());
-        }
-        // A monitor that comes too late still learns how the actor ended.
-        let (sender, receiver) = broadcast::channel(1);
-        if let Some(reason) = rare.last_exit.clone() {
-            let _ = sender.send(Exit { path: self.path(), reason, number: rare.exits });
-        }
-        Monitor::new(receiver)
+        let last = rare.last_exit.clone();
+        let last = last.map(|reason| Exit { path: self.path(), reason, number: rare.exits });
+        let exits = if ended {
+            broadcast::channel(1).1
+        } else {
+            rare.monitors
+                .get_or_insert_with(|| broadcast::Sender::new(monitor::BACKLOG))
+                .subscribe()
+        };
+        Monitor::new(exits, last)
     }
 }

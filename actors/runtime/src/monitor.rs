@@ -26,19 +26,20 @@ pub struct Exit {
 
 /// A [`Stream`] of an actor's exits, which ends when the actor has ended for good.
 ///
-/// It does not keep the actor alive. A monitor of an actor that has already ended gives its last
-/// exit.
+/// It does not keep the actor alive. A monitor that was made after the actor's last exit gives that
+/// exit before it ends.
 #[must_use = "a monitor does nothing unless it is read"]
 pub struct Monitor(BoxStream<'static, Exit>);
 
 impl Monitor {
-    pub(crate) fn new(exits: Receiver<Exit>) -> Self {
-        let exits = stream::unfold(exits, async |mut exits| {
+    /// `earlier` is the latest exit so far, which is given only if it turns out to be the last.
+    pub(crate) fn new(exits: Receiver<Exit>, earlier: Option<Exit>) -> Self {
+        let exits = stream::unfold((exits, earlier), async |(mut exits, earlier)| {
             loop {
                 match exits.recv().await {
-                    Ok(exit) => return Some((exit, exits)),
+                    Ok(exit) => return Some((exit, (exits, None))),
                     Err(RecvError::Lagged(_)) => {}
-                    Err(RecvError::Closed) => return None,
+                    Err(RecvError::Closed) => return Some((earlier?, (exits, None))),
                 }
             }
         });

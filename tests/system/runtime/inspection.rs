@@ -83,6 +83,18 @@ fn a_monitor_sees_each_exit_and_a_late_one_sees_the_last() {
 }
 
 #[test]
+fn a_monitor_made_between_the_last_exit_and_the_end_still_learns_of_it() {
+    run(async |kit| {
+        let (system, worker, _) = solo(|child| child.restarts(restarts_after(1, secs(60)))).await;
+        worker.fail().await.unwrap();
+        kit.settle().await;
+        let monitor = worker.monitor();
+        system.shutdown().await.unwrap();
+        assert_eq!(monitor.ended().await.unwrap().reason.to_string(), "failed on purpose");
+    });
+}
+
+#[test]
 fn a_monitor_that_falls_behind_keeps_the_latest_exits() {
     run(async |_| {
         let (_system, worker, _) = solo(|child| child.restarts(Restarts::forever())).await;
