@@ -28,6 +28,26 @@ pub enum Error {
     /// An actor could not be asked.
     #[error(transparent)]
     Inspect(#[from] InspectError),
+    /// A store could not be read or written.
+    #[cfg(feature = "store")]
+    #[error(transparent)]
+    Store(#[from] crate::store::StoreError),
+    /// A URL, header or certificate cannot be used.
+    #[cfg(feature = "delivery")]
+    #[error(transparent)]
+    Setup(#[from] crate::delivery::SetupError),
+    /// An item was not acknowledged.
+    #[cfg(feature = "delivery")]
+    #[error(transparent)]
+    Push(#[from] crate::delivery::PushError),
+    /// A bulk push stopped part of the way.
+    #[cfg(feature = "delivery")]
+    #[error(transparent)]
+    PushAll(#[from] crate::delivery::PushAllError),
+    /// An outbox could not deliver its backlog.
+    #[cfg(feature = "delivery")]
+    #[error(transparent)]
+    Outbox(#[from] crate::delivery::OutboxError),
     /// The application's own I/O failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),

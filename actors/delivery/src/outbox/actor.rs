@@ -1,0 +1,315 @@
+//! The actor that stores pushes and feeds the courier.
+//!
+//! It has at most one write, one read and one delivery in flight. Pushes that arrive during a write
+//! share the next. When anything goes wrong with the store it fails, since a failed write may have
+//! happened, and its next incarnation loads what is really there.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use callboard_runtime::{BoxError, Context, Health, Reply, Report, service};
+use callboard_store::queue::{Items, LaneRecord, Queue};
+use callboard_store::{Keyspace, StoreError};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::lane::Lane;
+use super::{OutboxStatus, PushError};
+use crate::batch::Framing;
+use crate::batcher::BatcherHandle;
+use crate::batching::Cut;
+use crate::courier::{CourierHandle, Errand};
+
+/// The tag of the lane that items without one go to.
+const DEFAULT_LANE: &str = "";
+/// How long a delivery waits for a push to share its commit with. A crash in this time repeats it.
+const SAVE_WITHIN: Duration = Duration::from_millis(5);
+
+#[derive(Clone)]
+pub(super) struct Parts {
+    pub batcher: BatcherHandle,
+    pub courier: CourierHandle,
+    pub framing: Framing,
+    pub quota: u64,
+}
+
+struct Push {
+    items: Items,
+    reply: Reply<Result<(), PushError>>,
+    _room: OwnedSemaphorePermit,
+}
+
+pub(super) struct OutboxActor {
+    parts: Parts,
+    lane: Lane,
+    /// Bounded by the room that each one holds.
+    pushes: Vec<Push>,
+    /// Callers of `flush`, and the number of items that each waits to see delivered.
+    flushes: VecDeque<(u64, Reply<Result<(), StoreError>>)>,
+    /// Items in the write in flight, if there is one.
+    writing: Option<u64>,
+    reading: bool,
+    delivering: bool,
+    stopping: bool,
+    save_timer_is_set: bool,
+    wanted: Wanted,
+    damage: Option<StoreError>,
+}
+
+/// Reasons for a write other than pushes.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Wanted {
+    close_by_age: bool,
+    flush: bool,
+    save: bool,
+}
+
+#[service(crate = callboard_runtime)]
+impl OutboxActor {
+    pub async fn load(keyspace: Keyspace, parts: Parts) -> Result<Self, BoxError> {
+        let queue = Queue::open(keyspace).await?;
+        let codec = parts.framing.name;
+        let mut record =
+            queue.lane(DEFAULT_LANE).await?.unwrap_or_else(|| LaneRecord::new(DEFAULT_LANE, codec));
+        if record.encoding != codec && record.head < record.next {
+            let stored = record.encoding;
+            return Err(format!(
+                "the backlog was stored with the codec {stored:?}, so deliver it with that before changing to {codec:?}"
+            )
+            .into());
+        }
+        record.encoding = codec.into();
+        Ok(Self {
+            lane: Lane::new(queue, record, parts.framing),
+            parts,
+            pushes: Vec::new(),
+            flushes: VecDeque::new(),
+            writing: None,
+            reading: false,
+            delivering: false,
+            stopping: false,
+            save_timer_is_set: false,
+            wanted: Wanted::default(),
+            damage: None,
+        })
+    }
+
+    pub(super) fn push(
+        &mut self,
+        items: Items,
+        room: OwnedSemaphorePermit,
+        reply: Reply<Result<(), PushError>>,
+    ) {
+        self.pushes.push(Push { items, reply, _room: room });
+    }
+
+    pub(super) fn flush(&mut self, reply: Reply<Result<(), StoreError>>) {
+        if self.flushes.len().is_power_of_two() {
+            self.flushes.retain(|(_, reply)| reply.is_awaited());
+        }
+        // Pushes that are held up by the quota are left out, or this might never return.
+        let admitted =
+            self.pushes.iter().filter(|_| !self.is_full()).map(|push| push.items.count() as u64);
+        let target = self.lane.accepted() + self.writing.unwrap_or(0) + admitted.sum::<u64>();
+        self.flushes.push_back((target, reply));
+        self.wanted.flush = true;
+    }
+
+    pub(super) fn status(&self) -> OutboxStatus {
+        let (accepted, delivered) = (self.lane.accepted(), self.lane.delivered());
+        OutboxStatus {
+            accepted,
+            delivered,
+            pending: accepted - delivered,
+            bytes: self.lane.charged(),
+            full: self.is_full(),
+            last_error: self.damage.as_ref().map(ToString::to_string),
+        }
+    }
+
+    #[hook]
+    async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        // What an earlier run left in no batch has waited long enough.
+        let cuts = self.parts.batcher.begin(self.lane.unbatched()).await?;
+        if !cuts.is_empty() {
+            self.start_write(Vec::new(), Items::default(), cuts, cx);
+        }
+        self.await_age(cx);
+        self.advance(cx).await;
+        Ok(())
+    }
+
+    #[hook]
+    async fn emptied(&mut self, cx: &mut Context<Self>) {
+        self.advance(cx).await;
+    }
+
+    #[hook]
+    async fn batch_limit(&mut self, cx: &mut Context<Self>) {
+        self.advance(cx).await;
+    }
+
+    #[hook]
+    async fn stopping(&mut self, cx: &mut Context<Self>) {
+        self.stopping = true;
+        // If the courier is not there to hear this, it holds no batch either.
+        let _ = self.parts.courier.tell(Errand::StandDown).try_now();
+        self.advance(cx).await;
+    }
+
+    #[hook]
+    fn stopped(&mut self, cx: &mut Context<Self>) {
+        self.pushes.drain(..).for_each(|push| push.reply.send(Err(PushError::FullAtStop)));
+        match self.status().pending {
+            0 => {}
+            1 => cx.leave_note("1 item is on disk, to be delivered after the next start"),
+            pending => cx.leave_note(format!(
+                "{pending} items are on disk, to be delivered after the next start"
+            )),
+        }
+    }
+
+    #[hook]
+    fn report(&self) -> Report {
+        let OutboxStatus { accepted, delivered, pending, bytes, .. } = self.status();
+        let report = Report::default().field("accepted", accepted).field("delivered", delivered);
+        report.field("pending", pending).field("bytes", bytes).field("quota", self.parts.quota)
+    }
+}
+
+impl OutboxActor {
+    fn is_full(&self) -> bool {
+        self.lane.charged() >= self.parts.quota
+    }
+
+    /// Starts whatever is due and not in flight.
+    async fn advance(&mut self, cx: &mut Context<Self>) {
+        if !self.stopping {
+            self.deliver(cx);
+            self.read(cx);
+        }
+        self.answer_flushes();
+        if self.writing.is_none()
+            && let Err(error) = self.write(cx).await
+        {
+            cx.fail(error);
+        }
+    }
+
+    fn answer_flushes(&mut self) {
+        // Behind damage, only the batch in flight can still be delivered.
+        let stuck = self.damage.as_ref().filter(|_| !self.delivering);
+        let delivered = self.lane.delivered();
+        while let Some((target, reply)) =
+            self.flushes.pop_front_if(|(target, _)| *target <= delivered || stuck.is_some())
+        {
+            reply.send(stuck.filter(|_| target > delivered).cloned().map_or(Ok(()), Err));
+        }
+    }
+
+    async fn write(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        let pushes = if self.is_full() { Vec::new() } else { std::mem::take(&mut self.pushes) };
+        self.wanted.save |= self.stopping;
+        let wanted = std::mem::take(&mut self.wanted);
+        let save = wanted.save && self.lane.has_unsaved_progress();
+        let items =
+            Items::concat(&pushes.iter().map(|push| push.items.clone()).collect::<Vec<_>>());
+        let mut cuts = Vec::new();
+        if !pushes.is_empty() || wanted.close_by_age || wanted.flush {
+            let added = self.parts.batcher.add(items.clone(), wanted.flush).await?;
+            cuts = added.ok_or("the batcher was restarted")?;
+        }
+        if wanted.close_by_age {
+            self.await_age(cx);
+        }
+        if !pushes.is_empty() || !cuts.is_empty() || save {
+            self.start_write(pushes, items, cuts, cx);
+        }
+        Ok(())
+    }
+
+    fn start_write(
+        &mut self,
+        pushes: Vec<Push>,
+        items: Items,
+        cuts: Vec<Cut>,
+        cx: &mut Context<Self>,
+    ) {
+        self.writing = Some(items.count() as u64);
+        let write = self.lane.write(items, cuts, cx.clock().wall());
+        cx.spawn(write, async |this, written, cx| match written {
+            Ok(written) => {
+                pushes.into_iter().for_each(|push| push.reply.send(Ok(())));
+                this.lane.apply(written);
+                this.writing = None;
+                this.advance(cx).await;
+            }
+            Err(error) => {
+                for push in pushes.into_iter().chain(this.pushes.drain(..)) {
+                    push.reply.send(Err(PushError::Store(error.clone())));
+                }
+                cx.fail(error);
+            }
+        });
+    }
+
+    fn await_age(&self, cx: &mut Context<Self>) {
+        let batcher = self.parts.batcher.clone();
+        // An error means that the batcher was restarted, which the next write finds out.
+        cx.when(async move { batcher.due().no_timeout().await }, async |this, _, cx| {
+            this.wanted.close_by_age = true;
+            this.advance(cx).await;
+        });
+    }
+
+    fn read(&mut self, cx: &mut Context<Self>) {
+        if self.reading || self.damage.is_some() {
+            return;
+        }
+        let Some(read) = self.lane.read() else { return };
+        self.reading = true;
+        cx.when(read, async |this, read, cx| {
+            this.reading = false;
+            match read.and_then(|read| this.lane.take_in(read)) {
+                Ok(()) => {}
+                Err(damage @ StoreError::Damaged(_)) => {
+                    tracing::error!(actor = %cx.path(), %damage, "delivery cannot go past this point");
+                    cx.set_health(Health::Failing(damage.to_string()));
+                    this.damage = Some(damage);
+                }
+                Err(error) => return cx.fail(error),
+            }
+            this.advance(cx).await;
+        });
+    }
+
+    fn deliver(&mut self, cx: &mut Context<Self>) {
+        if self.delivering {
+            return;
+        }
+        let Some(batch) = self.lane.batch() else { return };
+        self.delivering = true;
+        let courier = self.parts.courier.clone();
+        let delivery =
+            async move { courier.call(|reply| Errand::Deliver(batch, reply)).no_timeout().await };
+        cx.spawn(delivery, async |this, delivered, cx| {
+            this.delivering = false;
+            match delivered {
+                Ok(()) => this.finish(cx),
+                Err(error) if error.never_ran() && !this.stopping => return cx.fail(error),
+                // The courier was restarted or stood down. The batch is still the current one.
+                Err(_) => {}
+            }
+            this.advance(cx).await;
+        });
+    }
+
+    fn finish(&mut self, cx: &mut Context<Self>) {
+        self.lane.finish();
+        if !std::mem::replace(&mut self.save_timer_is_set, true) {
+            cx.after(SAVE_WITHIN, async |this, cx| {
+                (this.save_timer_is_set, this.wanted.save) = (false, true);
+                this.advance(cx).await;
+            });
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What can go wrong with a store.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use callboard_runtime::CallError;
+
+/// Why a store could not be opened, read or written.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// Another process, or another store in this one, has the file open.
+    #[error("the store {} is in use by another process or system", .0.display())]
+    InUse(Arc<Path>),
+    /// The file holds something else. It was left as it was.
+    #[error("{} is not a Callboard store, so it was left as it was", .0.display())]
+    NotAStore(Arc<Path>),
+    /// A later release wrote the file. It was left as it was.
+    #[error("the store {} has format version {version}, which needs a newer release of Callboard", .path.display())]
+    NewerFormat {
+        /// The file.
+        path: Arc<Path>,
+        /// Its format version.
+        version: u64,
+    },
+    /// The disk or the file failed. A write that fails this way may have been stored all the same.
+    #[error("cannot {action} the store {}: {cause}", .path.display())]
+    Io {
+        /// `open`, `read` or `write to`.
+        action: &'static str,
+        /// The file.
+        path: Arc<Path>,
+        /// What the system or redb said.
+        cause: Arc<str>,
+    },
+    /// Stored bytes are not what was written.
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+    /// The request breaks a rule of the store. Nothing was written.
+    #[error("{0}")]
+    Refused(String),
+    /// The store's actor did not answer.
+    #[error(transparent)]
+    Unavailable(#[from] CallError),
+}
+
+impl StoreError {
+    pub(crate) fn io(
+        action: &'static str,
+        path: &Arc<Path>,
+        cause: impl Into<redb::Error>,
+    ) -> Self {
+        let cause = match cause.into() {
+            redb::Error::DatabaseAlreadyOpen => return Self::InUse(path.clone()),
+            redb::Error::Io(cause) => cause.to_string(),
+            other => other.to_string(),
+        };
+        Self::Io { action, path: path.clone(), cause: cause.into() }
+    }
+}

@@ -1,0 +1,118 @@
+//! Reaching the store, and its keyspaces.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use callboard_runtime::{ActorHandle, Handle};
+use parking_lot::Mutex;
+
+use crate::actor::Request;
+use crate::write::owned_range;
+use crate::{Identity, Row, ScanLimit, StoreError, WriteBatch};
+
+/// Writes to a [`Store`](crate::Store) from any thread.
+///
+/// Nothing here times out, since a slow disk is no reason to lose track of a write.
+#[derive(Clone)]
+pub struct StoreHandle {
+    actor: Handle<Request>,
+    /// The tables that have a [`Keyspace`] now.
+    claimed: Arc<Mutex<HashSet<Arc<str>>>>,
+}
+
+impl StoreHandle {
+    pub(crate) fn new(actor: Handle<Request>) -> Self {
+        Self { actor, claimed: Arc::default() }
+    }
+
+    /// Claims the keyspace `name`, which is empty until it is first written to.
+    ///
+    /// It is refused while an earlier claim lives, so that two components cannot overwrite each
+    /// other. Clone the keyspace to share it on purpose.
+    pub fn keyspace(&self, name: &str) -> Result<Keyspace, StoreError> {
+        if name.is_empty() || name.len() > 255 {
+            let length = name.len();
+            return Err(StoreError::Refused(format!(
+                "a keyspace's name must have 1 to 255 bytes, got {length}"
+            )));
+        }
+        let table: Arc<str> = format!("keyspace/{name}").into();
+        if !self.claimed.lock().insert(table.clone()) {
+            return Err(StoreError::Refused(format!(
+                "the keyspace {name:?} is already in use on this store"
+            )));
+        }
+        Ok(Keyspace(Arc::new(Claim { store: self.clone(), table })))
+    }
+
+    /// Applies `batch`, and returns once it is on disk.
+    ///
+    /// If this future is dropped, the batch may or may not have been stored, but never in part.
+    pub async fn write(&self, batch: WriteBatch) -> Result<(), StoreError> {
+        batch.check(self.key())?;
+        self.actor.call(|reply| Request::Write(batch, reply)).no_timeout().await?
+    }
+
+    /// The store's id and its current epoch.
+    pub async fn identity(&self) -> Result<Identity, StoreError> {
+        self.actor.call(Request::Identify).no_timeout().await?
+    }
+
+    /// The same for all handles of one store.
+    pub(crate) fn key(&self) -> usize {
+        Arc::as_ptr(&self.claimed).addr()
+    }
+}
+
+impl fmt::Debug for StoreHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StoreHandle").field(&self.actor.path()).finish()
+    }
+}
+
+/// An ordered map from bytes to bytes within a store. Change it with a [`WriteBatch`].
+///
+/// A read sees every write that was sent before it.
+#[derive(Clone, Debug)]
+pub struct Keyspace(Arc<Claim>);
+
+#[derive(Debug)]
+struct Claim {
+    store: StoreHandle,
+    table: Arc<str>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.store.claimed.lock().remove(&self.table);
+    }
+}
+
+impl Keyspace {
+    /// The store that it is in.
+    pub fn store(&self) -> &StoreHandle {
+        &self.0.store
+    }
+
+    /// The value of `key`.
+    pub async fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>, StoreError> {
+        let key = key.as_ref();
+        Ok(self.scan(key..=key, ScanLimit::default()).await?.pop().map(|row| row.value))
+    }
+
+    /// The first rows of `range`, in key order. To read on, scan again from after the last key.
+    pub async fn scan<K: AsRef<[u8]>>(
+        &self,
+        range: impl RangeBounds<K>,
+        limit: ScanLimit,
+    ) -> Result<Vec<Row>, StoreError> {
+        let request = |reply| Request::Scan(self.0.table.clone(), owned_range(range), limit, reply);
+        self.0.store.actor.call(request).no_timeout().await?
+    }
+
+    pub(crate) fn table(&self) -> &Arc<str> {
+        &self.0.table
+    }
+}

@@ -1,0 +1,39 @@
+//! The rows that compare actor runtimes.
+
+mod contenders;
+pub mod crowd;
+pub mod setups;
+mod work;
+
+use self::contenders::{Actix, Kameo, Ractor};
+use self::setups::Setup;
+use self::work::Work;
+use crate::measure::Row;
+
+pub fn rows() -> Vec<Row> {
+    let many = |count| Work::Callers { callers: 256, count };
+    let mut rows = vec![
+        row("tell-local", Some(3.0), Setup::OneThread, Work::Tells(1_000_000)),
+        row("tell-cross", Some(3.0), Setup::TwoThreads, Work::Tells(1_000_000)),
+        row("tell-bulk", Some(12.0), Setup::OneThread, Work::BulkTells(1 << 20)),
+        row("call-local", Some(0.8), Setup::OneThread, Work::Calls(500_000)),
+        row("call-cross", Some(5.0), Setup::TwoThreads, Work::Calls(10_000)),
+        row("call-tokio", Some(0.6), Setup::Tokio, Work::Calls(20_000)),
+        row("call-one-core", Some(0.9), Setup::OneCore, Work::Calls(20_000)),
+        row("call-cpu", Some(0.8), Setup::TwoThreads, Work::PacedCalls(500)),
+        row("call-many", Some(2.0), Setup::Tokio, many(256 * 1500)),
+    ];
+    rows.extend(crowd::rows());
+    rows.extend([
+        row("tell-many", None, Setup::Tokio, Work::Tellers { tellers: 256, count: 256 * 4000 }),
+        row("call-few", None, Setup::Tokio, Work::Callers { callers: 4, count: 40_000 }),
+    ]);
+    rows
+}
+
+fn row(name: &'static str, target: Option<f64>, setup: Setup, work: Work) -> Row {
+    Row::new(name, target, move || setup.run_ours(work))
+        .peer("actix", move || setup.run_peer::<Actix>(work))
+        .peer("ractor", move || setup.run_peer::<Ractor>(work))
+        .peer("kameo", move || setup.run_peer::<Kameo>(work))
+}

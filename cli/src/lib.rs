@@ -1,0 +1,42 @@
+//! The `callboard` command. It is a library too, so that the benchmark runs the same code.
+//!
+//! ```
+//! let code = callboard_cli::run(["callboard", "ship", "--store", "s.redb", "--to", "nowhere"]);
+//! assert_eq!(code, std::process::ExitCode::FAILURE);
+//! ```
+
+mod input;
+mod progress;
+mod ship;
+mod signal;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use callboard::BoxError;
+use clap::Parser;
+
+/// Durable delivery from the command line.
+#[derive(Parser)]
+#[command(name = "callboard", version)]
+enum Command {
+    Ship(ship::Ship),
+}
+
+/// Runs the command line `arguments`, whose first is the program's name.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let Command::Ship(ship) = Command::parse_from(arguments);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(BoxError::from).and_then(|runtime| runtime.block_on(ship.run())).unwrap_or_else(
+        |error| {
+            say(error);
+            ExitCode::FAILURE
+        },
+    )
+}
+
+/// Writes one line to standard error. A closed one is no reason to stop shipping.
+fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "callboard: {message}");
+}

@@ -1,0 +1,155 @@
+//! `callboard ship`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use callboard::delivery::Lines;
+use callboard::prelude::*;
+use callboard::{BoxError, SystemOptions};
+use indicatif::ProgressBar;
+use tokio::sync::Notify;
+
+use crate::input::{Input, Source};
+use crate::progress::Progress;
+
+/// After a signal, how long lines that have been read get to reach the disk, and how long the
+/// system then gets to stop. Together they stay under 5 s.
+const STORE_WITHIN: Duration = Duration::from_secs(1);
+const STOP_WITHIN: Duration = Duration::from_secs(3);
+
+/// Ship lines to an HTTP collector, through a store that survives a crash.
+///
+/// Each line is written to the store, and stays there until the collector has answered 2xx to the
+/// batch that holds it. Anything else is retried for as long as it takes. A line may be up to
+/// 1 MiB long; blank lines are skipped.
+///
+/// Exits 0 once the input has ended and everything is delivered, so empty input ships what earlier
+/// runs left. SIGTERM or Ctrl-C stops it, keeping the backlog, with exit code 143 or 130.
+#[derive(clap::Args)]
+pub struct Ship {
+    /// The file to ship [default: standard input, as it comes]
+    file: Option<PathBuf>,
+
+    /// The store's file, which is made if it is missing
+    #[arg(long, value_name = "PATH")]
+    store: PathBuf,
+
+    /// Where to post batches of lines, by HTTP or HTTPS
+    #[arg(long, value_name = "URL")]
+    to: String,
+
+    /// The most lines in one request, which also holds at most 4 MiB of them
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    batch: usize,
+
+    /// How long a line waits for its batch to fill
+    #[arg(long, value_name = "TIME", default_value = "200ms", value_parser = humantime::parse_duration)]
+    linger: Duration,
+
+    /// A header for every request; may be repeated
+    #[arg(long, value_name = "'K: V'")]
+    header: Vec<String>,
+
+    /// Print the running count of this run's lines that are on disk
+    #[arg(long)]
+    ack: bool,
+}
+
+impl Ship {
+    pub async fn run(self) -> Result<ExitCode, BoxError> {
+        let mut app = Supervisor::new("ship");
+        let outbox = Outbox::at(&self.store)
+            .codec(Lines)
+            .batch(Batching::up_to(self.batch).within(self.linger));
+        let outbox = app.child("lines", outbox.deliver_to(self.destination()?));
+        let source = Source::open(self.file.as_deref())?;
+
+        let mut signal = pin!(crate::signal::listen()?);
+        let system = tokio::select! {
+            started = app.start_with(SystemOptions::default().shutdown_within(STOP_WITHIN)) => {
+                started.map_err(|error| error.0.reason)?
+            }
+            code = &mut signal => return Ok(code.into()),
+        };
+        let mut progress =
+            Progress::new(outbox.clone(), system.inspect(), outbox.status().await?.delivered);
+
+        let (stop, acks) = (Notify::new(), self.ack.then(|| progress.printer()));
+        let mut storing = pin!(store_lines(source.start(), &outbox, acks, &stop));
+        let mut input_ended = false;
+        let shipping = async {
+            (&mut storing).await?;
+            input_ended = true;
+            outbox.flush().await?;
+            Ok::<_, BoxError>(outbox.status().await?)
+        };
+        let outcome = tokio::select! {
+            shipped = shipping => shipped.map(Ok),
+            code = signal => Ok(Err(code)),
+            never = progress.show() => match never {},
+        };
+        progress.finish(outcome.as_ref().ok().and_then(|done| done.clone().ok()));
+
+        let code = match outcome? {
+            Ok(_) => 0,
+            Err(code) if input_ended => code,
+            Err(code) => {
+                stop.notify_one();
+                let stored = tokio::time::timeout(STORE_WITHIN, storing).await;
+                if let Err(error) = stored
+                    .unwrap_or_else(|_| Err("the last lines read may not have been stored".into()))
+                {
+                    crate::say(error);
+                }
+                code
+            }
+        };
+        let report = system.shutdown().await?;
+        report.left.iter().filter_map(|left| left.note.as_ref()).for_each(crate::say);
+        Ok(code.into())
+    }
+
+    fn destination(&self) -> Result<Http, BoxError> {
+        self.header.iter().try_fold(Http::post(&self.to)?, |http, header| {
+            // The text is not repeated, as it may be a credential.
+            let (name, value) =
+                header.split_once(':').ok_or("a --header needs a colon, as in 'Name: value'")?;
+            Ok(http.header(name.trim(), value.trim())?)
+        })
+    }
+}
+
+/// Stores lines until the input ends. After `stop`, it ends with those that have been read.
+async fn store_lines(
+    mut input: Input,
+    outbox: &OutboxHandle<Lines>,
+    acks: Option<ProgressBar>,
+    stop: &Notify,
+) -> Result<(), BoxError> {
+    let mut stored = 0;
+    loop {
+        tokio::select! {
+            biased;
+            () = stop.notified() => {
+                input.close();
+                continue;
+            }
+            more = input.wait() => if !more { return Ok(()) },
+        }
+        let read = input.lines();
+        let pushed = outbox.push_all(read.lines).await;
+        let count = pushed.as_ref().map_or_else(|failed| failed.stored, |count| *count);
+        stored += count;
+        if let Some(bar) = acks.as_ref().filter(|_| count > 0) {
+            let printed = bar.suspend(|| writeln!(io::stdout(), "{stored}"));
+            printed.map_err(|error| format!("cannot write to standard output: {error}"))?;
+        }
+        pushed.map_err(|failed| {
+            format!("{}, so only the first {stored} lines are known to be stored", failed.error)
+        })?;
+        read.problem.map_or(Ok(()), Err)?;
+    }
+}
