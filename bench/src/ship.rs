@@ -75,10 +75,8 @@ fn syslog_ng(folder: &Path, url: &str) -> Result<Command, BoxError> {
         ("pidfile", "pid"),
         ("control", "control"),
     ] {
-        // Relative, since a socket's path must be short.
-        command.arg(format!("--{option}=./{file}"));
+        command.arg(format!("--{option}={here}/{file}"));
     }
-    command.current_dir(folder).arg(format!("--chdir={here}"));
     Ok(command)
 }
 
@@ -103,7 +101,8 @@ fn run(shipper: fn(&Path, &str) -> Result<Command, BoxError>) -> Cost {
     process.kill()?;
     process.wait()?;
     // Frees the collector if the shipper never came.
-    let _ = (TcpStream::connect(address), collector.join());
+    drop(TcpStream::connect(address));
+    let _ = collector.join();
     check(collected.map_err(|_| "the lines did not all arrive")??, INPUT.len() as u64)?;
     Ok(nanos_each(time, LINES))
 }

@@ -1,3 +1,7 @@
 //! Whole-system tests, through the public API.
 
+mod cluster;
+mod collector;
+mod delivery;
 mod runtime;
+mod store;

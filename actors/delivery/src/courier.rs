@@ -15,11 +15,11 @@ const LAST_CHANCE: Duration = Duration::from_millis(500);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) enum Errand {
-    /// Answered when the batch has been taken. It replaces any batch that came before.
-    Deliver(Batch, Reply<()>),
+    /// Answered after one attempt, which waits out the backoff from earlier ones. It replaces any
+    /// batch that came before.
+    Deliver(Batch, Reply<Result<(), String>>),
     /// Gives the batch up, after the attempt in flight.
     StandDown,
-    LastError(Reply<Option<String>>),
 }
 
 pub(crate) type CourierHandle = Handle<Errand>;
@@ -28,32 +28,26 @@ pub(crate) struct Courier<L> {
     /// `None` while an attempt is in flight.
     listener: Option<L>,
     backoff: Backoff,
-    errand: Option<(Batch, Reply<()>)>,
+    errand: Option<(Batch, Reply<Result<(), String>>)>,
     backing_off: bool,
-    standing_down: bool,
-    /// Failures in a row, and why the last one failed.
-    failing: Option<(u32, String)>,
+    /// Failures in a row.
+    failures: u32,
     attempts: u64,
 }
 
 impl<L: Listener<Batch>> Courier<L> {
     pub fn new(listener: L, backoff: Backoff) -> Self {
-        let listener = Some(listener);
         Self {
-            listener,
+            listener: Some(listener),
             backoff,
             errand: None,
             backing_off: false,
-            standing_down: false,
-            failing: None,
+            failures: 0,
             attempts: 0,
         }
     }
 
     fn attempt(&mut self, cx: &mut Context<Self>) {
-        if self.standing_down {
-            self.errand = None;
-        }
         let Some((batch, _)) = self.errand.as_ref().filter(|_| !self.backing_off) else { return };
         let Some(mut listener) = self.listener.take() else { return };
         let (batch, bounds) = (batch.clone(), batch.bounds);
@@ -61,37 +55,39 @@ impl<L: Listener<Batch>> Courier<L> {
         let attempt = async move { (listener.receive(batch).await, listener) };
         cx.when(attempt, async move |this, (outcome, listener), cx| {
             this.listener = Some(listener);
-            match outcome {
-                Outcome::Done => {
-                    if let Some((_, reply)) =
-                        this.errand.take_if(|(batch, _)| batch.bounds == bounds)
-                    {
-                        reply.send(());
-                    }
-                    this.succeeded(cx);
-                }
-                Outcome::RetryAfter(wait, why) => this.failed(why, Some(wait), cx),
-                Outcome::Retry(why) => this.failed(why, None, cx),
-                other => this.failed(format!("{other:?}"), None, cx),
+            let result = match outcome {
+                Outcome::Done => Ok(()),
+                Outcome::RetryAfter(wait, why) => Err((why, Some(wait))),
+                Outcome::Retry(why) => Err((why, None)),
+                other => Err((format!("{other:?}"), None)),
+            };
+            match &result {
+                Ok(()) => this.succeeded(cx),
+                Err((why, wait)) => this.failed(why, *wait, cx),
+            }
+            if let Some((_, reply)) = this.errand.take_if(|(batch, _)| batch.bounds == bounds) {
+                reply.send(result.map_err(|(why, _)| why));
             }
             this.attempt(cx);
         });
     }
 
     fn succeeded(&mut self, cx: &Context<Self>) {
-        if let Some((failures, _)) = self.failing.take() {
+        let failures = std::mem::take(&mut self.failures);
+        if failures > 0 {
             tracing::info!(actor = %cx.path(), failures, "delivery works again");
             cx.set_health(Health::Good);
         }
     }
 
-    fn failed(&mut self, why: String, asked: Option<Duration>, cx: &mut Context<Self>) {
-        let failures = self.failing.as_ref().map_or(1, |(failures, _)| failures.saturating_add(1));
-        let wait =
-            asked.map_or_else(|| self.backoff.wait(failures), |wait| wait.min(LONGEST_RETRY_AFTER));
-        tracing::warn!(actor = %cx.path(), failures, ?wait, why, "a batch was not delivered, and is kept");
-        cx.set_health(Health::Degraded(why.clone()));
-        self.failing = Some((failures, why));
+    fn failed(&mut self, why: &str, asked: Option<Duration>, cx: &mut Context<Self>) {
+        self.failures = self.failures.saturating_add(1);
+        let usual = || self.backoff.wait(self.failures);
+        let wait = asked.map_or_else(usual, |wait| {
+            wait.clamp(self.backoff.first().min(LONGEST_RETRY_AFTER), LONGEST_RETRY_AFTER)
+        });
+        tracing::warn!(actor = %cx.path(), self.failures, ?wait, why, "a batch was not delivered, and is kept");
+        cx.set_health(Health::Degraded(why.into()));
         self.backing_off = true;
         cx.after(wait, async |this, cx| {
             this.backing_off = false;
@@ -107,27 +103,15 @@ impl<L: Listener<Batch>> Actor for Courier<L> {
     async fn handle(&mut self, errand: Errand, cx: &mut Context<Self>) {
         match errand {
             Errand::Deliver(batch, reply) => {
-                (self.errand, self.standing_down) = (Some((batch, reply)), false);
+                self.errand = Some((batch, reply));
                 self.attempt(cx);
             }
             Errand::StandDown if self.listener.is_some() => self.errand = None,
-            Errand::StandDown => {
-                self.standing_down = true;
-                cx.after(LAST_CHANCE, async |this, cx| this.attempt(cx));
-            }
-            Errand::LastError(reply) => {
-                reply.send(self.failing.as_ref().map(|(_, why)| why.clone()))
-            }
+            Errand::StandDown => drop(cx.after(LAST_CHANCE, async |this, _| this.errand = None)),
         }
     }
 
     fn report(&self) -> Report {
-        let report = Report::default().field("attempts", self.attempts);
-        match &self.failing {
-            Some((failures, why)) => {
-                report.field("failures in a row", *failures).field("last error", why.clone())
-            }
-            None => report,
-        }
+        Report::default().field("attempts", self.attempts).field("failures in a row", self.failures)
     }
 }

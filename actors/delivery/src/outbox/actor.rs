@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use callboard_runtime::{BoxError, Context, Health, Reply, Report, service};
+use callboard_runtime::{ActorHandle, BoxError, Context, Health, Reply, Report, service};
 use callboard_store::queue::{Items, LaneRecord, Queue};
 use callboard_store::{Keyspace, StoreError};
 use tokio::sync::OwnedSemaphorePermit;
@@ -53,6 +53,8 @@ pub(super) struct OutboxActor {
     save_timer_is_set: bool,
     wanted: Wanted,
     damage: Option<StoreError>,
+    /// Why the current batch has not been delivered.
+    last_error: Option<String>,
 }
 
 /// Reasons for a write other than pushes.
@@ -90,6 +92,7 @@ impl OutboxActor {
             save_timer_is_set: false,
             wanted: Wanted::default(),
             damage: None,
+            last_error: None,
         })
     }
 
@@ -122,7 +125,7 @@ impl OutboxActor {
             pending: accepted - delivered,
             bytes: self.lane.charged(),
             full: self.is_full(),
-            last_error: self.damage.as_ref().map(ToString::to_string),
+            last_error: self.damage.as_ref().map(ToString::to_string).or(self.last_error.clone()),
         }
     }
 
@@ -134,6 +137,11 @@ impl OutboxActor {
             self.start_write(Vec::new(), Items::default(), cuts, cx);
         }
         self.await_age(cx);
+        cx.stream(self.parts.courier.monitor(), async |this, exit, _| {
+            if let Some(exit) = exit {
+                this.last_error = Some(format!("the destination's code failed: {}", exit.reason));
+            }
+        });
         self.advance(cx).await;
         Ok(())
     }
@@ -170,9 +178,11 @@ impl OutboxActor {
 
     #[hook]
     fn report(&self) -> Report {
-        let OutboxStatus { accepted, delivered, pending, bytes, .. } = self.status();
+        let OutboxStatus { accepted, delivered, pending, bytes, last_error, .. } = self.status();
         let report = Report::default().field("accepted", accepted).field("delivered", delivered);
-        report.field("pending", pending).field("bytes", bytes).field("quota", self.parts.quota)
+        let report =
+            report.field("pending", pending).field("bytes", bytes).field("quota", self.parts.quota);
+        last_error.into_iter().fold(report, |report, error| report.field("last error", error))
     }
 }
 
@@ -196,7 +206,7 @@ impl OutboxActor {
     }
 
     fn answer_flushes(&mut self) {
-        // Behind damage, only the batch in flight can still be delivered.
+        // Behind damage, only what is already in memory can still be delivered.
         let stuck = self.damage.as_ref().filter(|_| !self.delivering);
         let delivered = self.lane.delivered();
         while let Some((target, reply)) =
@@ -294,7 +304,8 @@ impl OutboxActor {
         cx.spawn(delivery, async |this, delivered, cx| {
             this.delivering = false;
             match delivered {
-                Ok(()) => this.finish(cx),
+                Ok(Ok(())) => this.finish(cx),
+                Ok(Err(why)) => this.last_error = Some(why),
                 Err(error) if error.never_ran() && !this.stopping => return cx.fail(error),
                 // The courier was restarted or stood down. The batch is still the current one.
                 Err(_) => {}
@@ -305,6 +316,7 @@ impl OutboxActor {
 
     fn finish(&mut self, cx: &mut Context<Self>) {
         self.lane.finish();
+        self.last_error = None;
         if !std::mem::replace(&mut self.save_timer_is_set, true) {
             cx.after(SAVE_WITHIN, async |this, cx| {
                 (this.save_timer_is_set, this.wanted.save) = (false, true);

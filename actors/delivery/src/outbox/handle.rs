@@ -10,7 +10,6 @@ use tokio::sync::Semaphore;
 
 use super::actor::OutboxActorHandle;
 use super::{OutboxError, PushAllError, PushError};
-use crate::courier::{CourierHandle, Errand};
 use crate::{Encode, Json};
 
 /// The largest item, as encoded: 4 MiB.
@@ -25,7 +24,6 @@ const PUSH_OVERHEAD: usize = 256;
 /// Pushes items to an [`Outbox`](super::Outbox) whose codec is `C`.
 pub struct OutboxHandle<C = Json> {
     outbox: OutboxActorHandle,
-    courier: CourierHandle,
     /// The mailbox counts messages. This bounds their bytes, also after their senders have left.
     room: Arc<Semaphore>,
     codec: PhantomData<fn() -> C>,
@@ -50,8 +48,8 @@ pub struct OutboxStatus {
 }
 
 impl<C> OutboxHandle<C> {
-    pub(super) fn new(outbox: OutboxActorHandle, courier: CourierHandle) -> Self {
-        Self { outbox, courier, room: Arc::new(Semaphore::new(UNSTORED_BYTES)), codec: PhantomData }
+    pub(super) fn new(outbox: OutboxActorHandle) -> Self {
+        Self { outbox, room: Arc::new(Semaphore::new(UNSTORED_BYTES)), codec: PhantomData }
     }
 
     /// Stores `item` and returns once it is on disk. Waits, with no timeout, while the outbox is
@@ -117,11 +115,7 @@ impl<C> OutboxHandle<C> {
 
     /// The outbox's figures.
     pub async fn status(&self) -> Result<OutboxStatus, CallError> {
-        let mut status = self.outbox.status().await?;
-        if status.last_error.is_none() {
-            status.last_error = self.courier.call(Errand::LastError).await?;
-        }
-        Ok(status)
+        self.outbox.status().await
     }
 }
 
@@ -159,8 +153,8 @@ fn encode_part<C: Encode<T>, T>(
 
 impl<C> Clone for OutboxHandle<C> {
     fn clone(&self) -> Self {
-        let Self { outbox, courier, room, codec } = self;
-        Self { outbox: outbox.clone(), courier: courier.clone(), room: room.clone(), codec: *codec }
+        let Self { outbox, room, codec } = self;
+        Self { outbox: outbox.clone(), room: room.clone(), codec: *codec }
     }
 }
 

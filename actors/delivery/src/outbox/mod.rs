@@ -106,12 +106,12 @@ impl<C: Codec> Outbox<C> {
         let courier = tree.child("courier", move || {
             destination.open().map(|listener| Courier::new(listener, backoff))
         });
-        let parts = Parts { batcher, courier: courier.clone(), framing: Framing::of::<C>(), quota };
+        let parts = Parts { batcher, courier, framing: Framing::of::<C>(), quota };
         let outbox = tree.child("outbox", move || {
             let (keyspace, parts) = (keyspace.clone(), parts.clone());
             async { OutboxActor::load(keyspace?, parts).await }
         });
-        let child = Child::new(tree).map_handle(|_| OutboxHandle::new(outbox, courier));
+        let child = Child::new(tree).map_handle(|_| OutboxHandle::new(outbox));
         problem.into_iter().fold(child, Child::refuse)
     }
 }

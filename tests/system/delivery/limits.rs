@@ -1,0 +1,76 @@
+//! The quota, and the size of an item.
+
+use callboard::delivery::{MAX_ITEM_BYTES, PushError};
+
+use super::*;
+
+#[test]
+fn an_item_over_the_limit_is_refused_before_it_is_stored() {
+    rig(async |rig| {
+        let outbox = rig.start(Batching::default()).await;
+        let refused = outbox.push(&vec![b'x'; MAX_ITEM_BYTES + 1]).await.unwrap_err();
+        assert!(matches!(refused, PushError::TooLarge(size) if size == MAX_ITEM_BYTES + 1));
+        outbox.push(&vec![b'x'; MAX_ITEM_BYTES]).await.unwrap();
+        outbox.flush().await.unwrap();
+        assert_eq!(
+            rig.recorder.items().iter().map(String::len).collect::<Vec<_>>(),
+            [MAX_ITEM_BYTES]
+        );
+    });
+}
+
+async fn fill(rig: &Rig) -> (OutboxHandle<Lines>, usize) {
+    rig.recorder.set_down(true);
+    let outbox = rig.try_start(rig.outbox(Batching::up_to(1)).quota(2000)).await.unwrap();
+    let mut count = 0;
+    while !outbox.status().await.unwrap().full {
+        outbox.push(&count.to_string()).await.unwrap();
+        count += 1;
+    }
+    (outbox, count)
+}
+
+#[test]
+fn a_push_to_a_full_outbox_waits_until_delivery_makes_room() {
+    rig(async |rig| {
+        let (outbox, count) = fill(rig).await;
+        let mut push = std::pin::pin!(outbox.push(&count.to_string()));
+        assert!(tokio::time::timeout(SECOND * 86_400, &mut push).await.is_err());
+        assert_eq!(outbox.status().await.unwrap().accepted, count as u64);
+        rig.recorder.offers();
+        rig.recorder.set_down(false);
+        push.await.unwrap();
+        outbox.flush().await.unwrap();
+        assert_eq!(rig.recorder.items(), numbers(0..count + 1));
+    });
+}
+
+#[test]
+fn pushes_that_wait_at_a_stop_are_told_that_they_were_not_stored() {
+    rig(async |rig| {
+        let (outbox, _) = fill(rig).await;
+        let large = vec![b'x'; 3 << 20];
+        let pushes = futures_util::future::join_all([(); 5].map(|()| outbox.push(&large)));
+        let stop = async {
+            rig.kit.advance(SECOND).await;
+            rig.stop().await
+        };
+        let (pushed, _) = tokio::join!(pushes, stop);
+        assert!(matches!(pushed[0], Err(PushError::FullAtStop)));
+        assert!(pushed.iter().all(|push| push.as_ref().is_err_and(PushError::never_stored)));
+    });
+}
+
+#[test]
+fn abandoned_pushes_to_a_full_outbox_are_held_only_up_to_a_bound() {
+    rig(async |rig| {
+        let (outbox, count) = fill(rig).await;
+        let megabyte = vec![b'x'; 1 << 20];
+        for _ in 0..20 {
+            assert!(tokio::time::timeout(SECOND, outbox.push(&megabyte)).await.is_err());
+        }
+        rig.recorder.set_down(false);
+        rig.kit.advance(SECOND * 60).await;
+        assert_eq!(outbox.status().await.unwrap().accepted, count as u64 + 7);
+    });
+}
