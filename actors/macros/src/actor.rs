@@ -14,6 +14,12 @@ pub fn local_names() -> (Ident, Ident) {
     (Ident::new("message", Span::mixed_site()), Ident::new("cx", Span::mixed_site()))
 }
 
+/// The bodies of `Actor::handle` and `Actor::handle_plain`.
+pub struct Dispatch {
+    pub any: TokenStream,
+    pub plain: TokenStream,
+}
+
 pub fn implement(
     owner: &Type,
     generics: &Generics,
@@ -21,11 +27,10 @@ pub fn implement(
     message_type: &TokenStream,
     handle_type: &TokenStream,
     hooks: &[Method],
-    dispatch: impl FnOnce(&Ident, &Ident) -> TokenStream,
+    Dispatch { any, plain }: Dispatch,
 ) -> Result<TokenStream> {
     let (message, cx) = local_names();
     let hooks = hooks.iter().map(|method| hook(method, root, &cx)).collect::<Result<Vec<_>>>()?;
-    let dispatch = dispatch(&message, &cx);
     let (generics, _, bounds) = generics.split_for_impl();
     Ok(quote! {
         #[automatically_derived]
@@ -36,7 +41,14 @@ pub fn implement(
 
             #[inline]
             async fn handle(&mut self, #message: Self::Message, #cx: &mut #root::Context<Self>) {
-                #dispatch
+                #any
+            }
+
+            #[inline]
+            fn handle_plain(&mut self, #message: Self::Message, #cx: &mut #root::Context<Self>)
+                -> ::core::option::Option<Self::Message>
+            {
+                #plain
             }
 
             #(#hooks)*

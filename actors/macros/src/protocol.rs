@@ -7,6 +7,7 @@ use syn::{
     Error, Generics, Ident, Path, Result, Type, Visibility, parse_quote, parse_quote_spanned,
 };
 
+use crate::actor::{self, Dispatch};
 use crate::method::Method;
 
 pub struct Protocol {
@@ -74,22 +75,34 @@ impl Protocol {
         generics
     }
 
-    /// A `match` that gives each message to the method of `owner` that it stands for.
-    pub fn dispatch(&self, owner: &TokenStream, message: &Ident, cx: &Ident) -> TokenStream {
-        let enumeration = &self.message;
-        let arms = self.methods.iter().map(|method| {
+    /// Gives each message to the method of `owner` that it stands for.
+    pub fn dispatch(&self, owner: &TokenStream) -> Dispatch {
+        let (enumeration, (message, cx)) = (&self.message, actor::local_names());
+        let arm = |method: &Method| {
             let (variant, names, reply) =
                 (method.variant(), method.arguments().0, method.reply_field());
-            let (call, cfgs) = (method.invoke(owner, cx), &method.cfgs);
+            let (call, cfgs) = (method.invoke(owner, &cx), &method.cfgs);
             let body = if method.answers_later() { call } else { quote!(#reply.send(#call)) };
             quote!(#(#cfgs)* #enumeration::#variant { #(#names,)* #reply } => #body,)
-        });
+        };
+        let arms = self.methods.iter().map(arm);
+        let plain_arms = self.methods.iter().filter(|method| !method.is_async).map(arm);
         let marker =
             self.has_marker().then(|| quote!(#enumeration::__Marker(never, _) => match never {},));
-        quote! {
+        let any = quote! {
             #[allow(clippy::unit_arg)]
             match #message { #(#arms)* #marker }
-        }
+        };
+        let plain = quote! {
+            #[allow(clippy::all, unreachable_patterns)]
+            let () = match #message {
+                #(#plain_arms)*
+                #message => return ::core::option::Option::Some(#message),
+            };
+            #[allow(unreachable_code)]
+            ::core::option::Option::None
+        };
+        Dispatch { any, plain }
     }
 
     /// Whether the enum needs a variant that mentions type parameters which no method does.

@@ -7,7 +7,7 @@ use syn::{
     Visibility, parse_quote,
 };
 
-use crate::actor;
+use crate::actor::{self, Dispatch};
 use crate::method::Method;
 use crate::protocol::Protocol;
 
@@ -40,7 +40,11 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
         }
         let handle = quote!(<#message as #root::Protocol>::Handle);
         let path = &block.trait_.as_ref().map(|(path, _)| path);
-        let dispatch = |message: &_, cx: &_| quote!(<Self as #path>::dispatch_message(self, #message, #cx).await);
+        let (taken, cx) = actor::local_names();
+        let dispatch = Dispatch {
+            any: quote!(<Self as #path>::dispatch_message(self, #taken, #cx).await),
+            plain: quote!(<Self as #path>::dispatch_plain_message(self, #taken, #cx)),
+        };
         let actor = actor::implement(
             &owner,
             &block.generics,
@@ -67,7 +71,7 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
     }
     let protocol = Protocol::new(name, parse_quote!(pub), &block.generics, exposed, root)?;
     let (message, handle) = protocol.types();
-    let dispatch = |message: &_, cx: &_| protocol.dispatch(&quote!(Self), message, cx);
+    let dispatch = protocol.dispatch(&quote!(Self));
     let actor =
         actor::implement(&owner, &protocol.sendable(), root, &message, &handle, &hooks, dispatch)?;
     let items = protocol.items();
@@ -99,13 +103,23 @@ pub fn from_trait(definition: &mut ItemTrait, root: &Path) -> Result<TokenStream
     let (message_type, _) = protocol.types();
     let (message, cx) = actor::local_names();
     let (name, (_, arguments, _)) = (&definition.ident, definition.generics.split_for_impl());
-    let dispatch = protocol.dispatch(&quote!(<Self as #name #arguments>), &message, &cx);
+    let Dispatch { any, plain } = protocol.dispatch(&quote!(<Self as #name #arguments>));
     let items = protocol.items();
     // Dispatching here spares each implementation from knowing the trait's other methods.
     definition.items.push(parse_quote! {
         #[doc(hidden)]
         async fn dispatch_message(&mut self, #message: #message_type, #cx: &mut #root::Context<Self>) {
-            #dispatch
+            #any
+        }
+    });
+    definition.items.push(parse_quote! {
+        #[doc(hidden)]
+        #[inline]
+        #[allow(unused_variables)]
+        fn dispatch_plain_message(&mut self, #message: #message_type, #cx: &mut #root::Context<Self>)
+            -> ::core::option::Option<#message_type>
+        {
+            #plain
         }
     });
     definition.attrs.push(parse_quote!(#[allow(async_fn_in_trait)]));

@@ -10,7 +10,7 @@ use crate::{ActorHandle, BoxError, Context, Report};
 /// futures need be `Send`. A panic in any method here, or in its destructor, is a failure: the
 /// supervisor builds a fresh value, which carries on with the same mailbox.
 ///
-/// Only [`handle`](Self::handle) is required. The other methods are hooks.
+/// Only [`handle`](Self::handle) is required.
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Actor: Sized + 'static {
     /// The protocol: everything that can be sent to this actor.
@@ -24,6 +24,16 @@ pub trait Actor: Sized + 'static {
 
     /// Handles one message. No other handler or hook of this actor runs until it returns.
     async fn handle(&mut self, message: Self::Message, cx: &mut Context<Self>);
+
+    /// Does what [`handle`](Self::handle) would if that needs no `await`, and otherwise gives the
+    /// message back for it. This only saves a few nanoseconds a message, and `#[service]` writes it.
+    fn handle_plain(
+        &mut self,
+        message: Self::Message,
+        cx: &mut Context<Self>,
+    ) -> Option<Self::Message> {
+        Some(message)
+    }
 
     /// Runs before the first message of each incarnation. An error fails the start.
     async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {

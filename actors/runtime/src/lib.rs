@@ -52,7 +52,6 @@ mod member;
 mod monitor;
 mod report;
 mod shutdown;
-mod spin;
 mod supervisor;
 mod sync;
 mod system;

@@ -31,9 +31,10 @@
 //! Use a [`Probe`] or a closure in their place. `blocking` cannot be used, as there is one thread.
 
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
 
 use crate::mailbox::Inbox;
 use crate::timeouts::{self, Sweeper};
@@ -46,12 +47,15 @@ const PATIENCE: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
 /// Runs `test`, and any system that it starts, on this thread under a virtual clock.
 pub fn run<T>(test: impl AsyncFnOnce(Kit) -> T) -> T {
+    /// Sweepers are reused and never freed, so that a wait needs no reference count.
+    static SPARE_SWEEPERS: Mutex<Vec<&'static Sweeper>> = Mutex::new(Vec::new());
+
     struct Reset;
 
     impl Drop for Reset {
         fn drop(&mut self) {
             system::INLINE.take();
-            timeouts::VIRTUAL.take();
+            SPARE_SWEEPERS.lock().extend(timeouts::VIRTUAL.take());
         }
     }
 
@@ -63,9 +67,10 @@ pub fn run<T>(test: impl AsyncFnOnce(Kit) -> T) -> T {
     });
     runner.block_on(async {
         let clock = Clock::new_virtual(SystemTime::UNIX_EPOCH + START);
-        let sweeper = Arc::new(Sweeper::new(true));
+        let sweeper = SPARE_SWEEPERS.lock().pop();
+        let sweeper = sweeper.unwrap_or_else(|| Box::leak(Box::new(Sweeper::new(true))));
         system::INLINE.set(Some(clock.clone()));
-        timeouts::VIRTUAL.set(Some(sweeper.clone()));
+        timeouts::VIRTUAL.set(Some(sweeper));
         actix_rt::spawn(async move { sweeper.run(None).await });
         test(Kit { started: clock.now(), clock }).await
     })
@@ -153,8 +158,9 @@ impl<H: ActorHandle> Probe<H> {
         if self.inbox.poll_batch(None) != Poll::Ready(true) {
             return None;
         }
-        let envelope = self.inbox.pop();
-        self.inbox.mailbox.queue.share_room();
+        let (mailbox, batch) = self.inbox.parts();
+        let envelope = mailbox.queue.pop(batch);
+        mailbox.queue.share_room();
         envelope.map(|envelope| envelope.message)
     }
 }

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use actix_rt::{Arbiter, ArbiterHandle};
+use actix_rt::Arbiter;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use crate::cell::Host;
 use crate::member::Member;
-use crate::wake::Bell;
+use crate::wake::{self, Bell};
 use crate::{ExitReason, Failure};
 
 /// Which thread an actor runs on. A supervisor's placement is inherited by its subtree.
@@ -31,7 +32,7 @@ pub enum Placement {
 
 /// An actor thread. It is told to stop when the last actor or supervisor placed on it is gone.
 pub(crate) struct Thread {
-    pub handle: ArbiterHandle,
+    pub host: Host,
     /// `None` in the test kit, where all actors are on the test's thread.
     own: Option<(Arbiter, &'static Bell)>,
     /// The turn that the watch saw last, and whether it has been reported.
@@ -110,7 +111,7 @@ impl Threads {
         let seen = Cell::new((0, false));
         if self.inline {
             return Ok(Rc::new(Thread {
-                handle: Arbiter::current(),
+                host: Host::on(&Arbiter::current()),
                 own: None,
                 seen,
                 alive: Alive::default(),
@@ -124,9 +125,14 @@ impl Threads {
         };
         let arbiter =
             Arbiter::builder().name(move |_, _| name.clone()).runtime(runtime).try_build()?;
-        let bell = Bell::take();
-        arbiter.spawn(bell.attend());
-        Ok(Rc::new(Thread { handle: arbiter.handle(), own: Some((arbiter, bell)), seen, alive }))
+        let (bell, attendant) = wake::new_actor_bell();
+        arbiter.spawn(attendant);
+        Ok(Rc::new(Thread {
+            host: Host::on(&arbiter.handle()),
+            own: Some((arbiter, bell)),
+            seen,
+            alive,
+        }))
     }
 
     /// Waits, up to `deadline`, for the threads to end. A blocked one is left to end by itself.

@@ -4,8 +4,7 @@
 //! the limit into a deadline. Nearly every wait is over before then. So a timeout is never early,
 //! and late by at most a 64th plus [`SWEEP_GAP`].
 
-use std::cell::RefCell;
-use std::sync::Arc;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -28,7 +27,7 @@ static REAL: Sweeper = Sweeper::new(false);
 
 thread_local! {
     /// Replaces [`REAL`] on a thread whose time is virtual.
-    pub(crate) static VIRTUAL: RefCell<Option<Arc<Sweeper>>> = const { RefCell::new(None) };
+    pub(crate) static VIRTUAL: Cell<Option<&'static Sweeper>> = const { Cell::new(None) };
     static SHARD: usize = {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS
@@ -67,15 +66,8 @@ pub(crate) struct Timeout {
 }
 
 struct Filed {
-    sweeper: Option<Arc<Sweeper>>,
-    shard: usize,
+    shard: &'static Shard,
     key: usize,
-}
-
-impl Filed {
-    fn shard(&self) -> &Mutex<Slab<Wait>> {
-        &self.sweeper.as_deref().unwrap_or(&REAL).shards[self.shard].0
-    }
 }
 
 impl Timeout {
@@ -84,29 +76,43 @@ impl Timeout {
         Self { limit, filed: None }
     }
 
+    #[inline]
     pub fn poll(&mut self, waker: &Waker) -> Poll<()> {
-        if let Some(filed) = &self.filed {
-            let wait = &mut filed.shard().lock()[filed.key];
-            wait.waker.clone_from(waker);
-            return if wait.due == Due::Passed { Poll::Ready(()) } else { Poll::Pending };
+        match &self.filed {
+            Some(filed) => filed.poll(waker),
+            None => {
+                self.filed = Some(Filed::new(self.limit, waker));
+                Poll::Pending
+            }
         }
-        let sweeper = VIRTUAL.try_with(|sweeper| sweeper.borrow().clone()).unwrap_or(None);
-        let mut filed = Filed { sweeper, shard: SHARD.with(|shard| *shard), key: 0 };
-        let wait = Wait { waker: waker.clone(), due: self.limit.map_or(Due::Never, Due::After) };
-        let key = filed.shard().lock().insert(wait);
-        filed.key = key;
-        if let Some(limit) = self.limit {
-            filed.sweeper.as_deref().unwrap_or(&REAL).ask(limit);
+    }
+}
+
+impl Filed {
+    fn new(limit: Option<Duration>, waker: &Waker) -> Self {
+        let sweeper = VIRTUAL.get().unwrap_or(&REAL);
+        let shard = &sweeper.shards[SHARD.with(|shard| *shard)];
+        let wait = Wait { waker: waker.clone(), due: limit.map_or(Due::Never, Due::After) };
+        let key = shard.0.lock().insert(wait);
+        if let Some(limit) = limit {
+            sweeper.ask(limit);
         }
-        self.filed = Some(filed);
-        Poll::Pending
+        Self { shard, key }
+    }
+
+    fn poll(&self, waker: &Waker) -> Poll<()> {
+        let wait = &mut self.shard.0.lock()[self.key];
+        wait.waker.clone_from(waker);
+        if wait.due == Due::Passed { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 
 impl Drop for Filed {
+    // Kept out of line, so that a send which never waited has a trivial destructor.
+    #[inline(never)]
     fn drop(&mut self) {
         // Bound to a name, so that the waker is dropped after the lock is released.
-        let _wait = self.shard().lock().remove(self.key);
+        let _wait = self.shard.0.lock().remove(self.key);
     }
 }
 

@@ -4,16 +4,16 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use tracing::Instrument;
 
-use super::{Context, Question, Signals};
-use crate::control::{News, Stop};
+use super::serve::{attend, serve};
+use super::{Context, Signals};
+use crate::control::News;
 use crate::exit::guarded;
-use crate::mailbox::{Envelope, Inbox};
-use crate::{Actor, BoxError, ExitReason, clock, wake};
+use crate::mailbox::Inbox;
+use crate::{Actor, BoxError, ExitReason, wake};
 
 /// An actor that is not running, whatever its type.
 pub(crate) trait Body: Send {
@@ -71,169 +71,75 @@ impl<A: Actor> Blueprint<A> {
         let background = cx.background.clone();
         let mut actor = None;
         let mut reason = {
-            let mut life = pin!(Some(self.live(&mut actor, &mut cx)));
-            let reason = poll_fn(|task| {
-                if let Some(reason) = &*signals.kill.borrow() {
-                    return Poll::Ready(reason.clone());
+            let mut life = pin!(Some(self.live(&mut actor, &mut cx, signals)));
+            // Kept apart, since passing it up through every poll costs more than the poll.
+            let mut ended = None;
+            poll_fn(|task| {
+                if signals.kill.borrow().is_some() {
+                    return Poll::Ready(());
                 }
-                let id = std::ptr::from_ref(&mailbox.vitals).addr();
+                signals.found_empty.set(false);
                 let life = life.as_mut().as_pin_mut().expect("it is dropped after the last poll");
-                let polled = wake::turn(id, task.waker().data(), || {
-                    guarded(|| background.poll_beside(life, &signals.attention, task))
+                let turn = wake::Turn::begin(&mailbox.vitals, task.waker());
+                let polled = guarded(|| {
+                    if let Poll::Ready(reason) =
+                        background.poll_beside(life, &signals.attention, task)
+                    {
+                        ended = Some(reason);
+                    }
                 });
+                drop(turn);
+                if let Err(panic) = polled {
+                    ended = Some(panic);
+                }
                 mailbox.queue.share_room();
-                polled.unwrap_or_else(Poll::Ready)
-            });
-            let reason = reason.await;
+                if ended.is_some() { Poll::Ready(()) } else { Poll::Pending }
+            })
+            .await;
+            let reason =
+                ended.or_else(|| signals.kill.borrow().clone()).unwrap_or(ExitReason::Killed);
             first_failure(reason, guarded(|| life.set(None)))
         };
         reason = first_failure(reason, guarded(|| background.clear()));
         first_failure(reason, guarded(|| drop(actor)))
     }
 
-    async fn live(&mut self, slot: &mut Option<A>, cx: &mut Context<A>) -> ExitReason {
-        // An order to start can outlast the system, on a thread that was blocked.
-        if cx.mailbox.is_abandoned() {
-            return ExitReason::Stuck;
-        }
-        let actor = match (self.build)().await {
-            Ok(actor) => slot.insert(actor),
-            Err(error) => return ExitReason::failed(error),
+    async fn live(
+        &mut self,
+        slot: &mut Option<A>,
+        cx: &mut Context<A>,
+        signals: &Signals,
+    ) -> ExitReason {
+        // Boxed, like all that is rare, to keep an idle actor small.
+        let actor = match Box::pin(self.start(slot, cx)).await {
+            Ok(actor) => actor,
+            Err(reason) => return reason,
         };
-        if let Err(error) = actor.started(cx).await {
-            return ExitReason::failed(error);
-        }
-        if let Some(failure) = cx.exit.take_if(|reason| reason.is_failure()) {
-            return *failure;
-        }
-        cx.mailbox.vitals.record_start();
-        cx.signals.tell_parent(News::Started);
-        let reason = self.serve(actor, cx).await;
+        let reason = serve(actor, &mut self.inbox, cx, signals, &self.limits).await;
         if reason.is_failure() {
             return reason;
         }
-        // Boxed, like all that is rare, to keep an idle actor small.
         let wound_down = Box::pin(wind_down(actor, cx, self.limits.stop_within)).await;
         first_failure(reason, wound_down)
     }
 
-    /// Handles messages until there is a reason not to.
-    async fn serve(&mut self, actor: &mut A, cx: &mut Context<A>) -> ExitReason {
-        let Self { inbox, limits, .. } = self;
-        let mut slice = Slice::default();
-        let mut in_batch = 0;
-        cx.restart_idle_timer();
-        loop {
-            if cx.signals.attention.take() {
-                attend(actor, cx).await;
-                if let Some(reason) = cx.exit.take() {
-                    return *reason;
-                }
-                if cx.signals.stop.get() == Some(Stop::Pause) {
-                    return ExitReason::Shutdown;
-                }
-                if cx.is_at_limit(limits.background) {
-                    cx.attention().await;
-                    continue;
-                }
-            }
-            if in_batch == 0 {
-                match next_wakeup(inbox, cx, &mut slice).await {
-                    WokenBy::Message => actor.batch_started(cx).await,
-                    WokenBy::Attention => continue,
-                    WokenBy::Closing => return ExitReason::Shutdown,
-                    WokenBy::IdleTimer => {
-                        actor.idle(cx).await;
-                        continue;
-                    }
-                }
-                if cx.exit.is_some() {
-                    continue;
-                }
-            } else if inbox.poll_batch(None) != Poll::Ready(true) {
-                in_batch = 0;
-                actor.emptied(cx).await;
-                cx.restart_idle_timer();
-                continue;
-            } else if in_batch == limits.batch_size {
-                in_batch = 0;
-                actor.batch_limit(cx).await;
-                continue;
-            }
-            if inbox.mailbox.is_abandoned() {
-                return ExitReason::Stuck;
-            }
-            let Some(Envelope { message, span }) = inbox.pop() else { continue };
-            cx.signals.message_in_hand.set(true);
-            match span {
-                None => actor.handle(message, cx).await,
-                Some(span) => Box::pin(actor.handle(message, cx).instrument(*span)).await,
-            }
-            cx.signals.message_in_hand.set(false);
-            in_batch += 1;
-            if slice.is_spent() {
-                // Unlike waking itself, this also lets the thread's timers and sockets be polled.
-                tokio::task::yield_now().await;
-                slice = Slice::after_yield();
-            }
+    async fn start<'a>(
+        &mut self,
+        slot: &'a mut Option<A>,
+        cx: &mut Context<A>,
+    ) -> Result<&'a mut A, ExitReason> {
+        // An order to start can outlast the system, on a thread that was blocked.
+        if cx.mailbox.is_abandoned() {
+            return Err(ExitReason::Stuck);
         }
-    }
-}
-
-enum WokenBy {
-    Message,
-    Attention,
-    IdleTimer,
-    Closing,
-}
-
-fn next_wakeup<A: Actor>(
-    inbox: &mut Inbox<A::Message>,
-    cx: &mut Context<A>,
-    slice: &mut Slice,
-) -> impl Future<Output = WokenBy> {
-    let mut waited = false;
-    poll_fn(move |task| {
-        // Orders come first after a wait. Before one, a message gets its turn among the timers.
-        if waited && cx.signals.attention.get() {
-            return Poll::Ready(WokenBy::Attention);
+        let actor = slot.insert((self.build)().await.map_err(ExitReason::failed)?);
+        actor.started(cx).await.map_err(ExitReason::failed)?;
+        if let Some(failure) = cx.exit.take_if(|reason| reason.is_failure()) {
+            return Err(*failure);
         }
-        Poll::Ready(match inbox.poll_batch(Some(task.waker())) {
-            Poll::Ready(true) => WokenBy::Message,
-            Poll::Ready(false) => WokenBy::Closing,
-            Poll::Pending if cx.signals.attention.get() => WokenBy::Attention,
-            Poll::Pending if cx.poll_idle_timer(task).is_ready() => WokenBy::IdleTimer,
-            Poll::Pending => {
-                (waited, *slice) = (true, Slice::default());
-                return Poll::Pending;
-            }
-        })
-    })
-}
-
-/// Takes the results of finished background work, and answers questions.
-async fn attend<A: Actor>(actor: &mut A, cx: &mut Context<A>) {
-    // Counted first, so that work which keeps finishing cannot starve the mailbox.
-    for _ in 0..cx.background.finished() {
-        if cx.has_failed() {
-            return;
-        }
-        if let Some(step) = cx.background.next_step() {
-            step(actor, cx).await;
-        }
-    }
-    while !cx.has_failed()
-        && let Some(question) = cx.next_question()
-    {
-        match question {
-            Question::Report(reply) => reply.send(actor.report()),
-            Question::Act(action, reply) if actor.report().actions.contains(&&*action) => {
-                reply.send(Box::pin(actor.act(&action, cx)).await);
-            }
-            Question::Act(action, reply) => {
-                reply.send(Err(format!("there is no action {action:?}").into()));
-            }
-        }
+        cx.mailbox.vitals.record_start();
+        cx.signals.tell_parent(News::Started);
+        Ok(actor)
     }
 }
 
@@ -268,32 +174,5 @@ fn first_failure(reason: ExitReason, later: Result<(), ExitReason>) -> ExitReaso
     match later {
         Err(later) if !reason.is_failure() => later,
         _ => reason,
-    }
-}
-
-/// An actor's turn on its thread. The clock is read rarely, and not at all for a lone message.
-#[derive(Default)]
-struct Slice {
-    messages: u32,
-    since: Option<Instant>,
-}
-
-impl Slice {
-    const TIME: Duration = Duration::from_micros(500);
-    /// Ends a turn where time does not pass, as in the test kit.
-    const MESSAGES: u32 = 1 << 16;
-
-    fn after_yield() -> Self {
-        Self { messages: 1, since: Some(clock::now()) }
-    }
-
-    #[inline]
-    fn is_spent(&mut self) -> bool {
-        self.messages += 1;
-        let due = self.messages.is_multiple_of(64) || self.messages.is_power_of_two();
-        due && self.messages > 1 && {
-            let now = clock::now();
-            now - *self.since.get_or_insert(now) > Self::TIME || self.messages >= Self::MESSAGES
-        }
     }
 }

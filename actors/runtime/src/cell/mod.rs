@@ -3,21 +3,23 @@
 
 mod background;
 mod context;
+mod host;
 mod incarnation;
+mod serve;
 
 use std::cell::{Cell as Flag, RefCell};
 use std::collections::VecDeque;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
-use actix::{ActorContext, ActorFuture, Addr, AsyncContext, Handler};
-use actix_rt::ArbiterHandle;
+use actix::{ActorContext, Handler};
 use futures_util::future::LocalBoxFuture;
 
 pub use background::Task;
 pub use context::Context;
+use host::CellContext;
+pub(crate) use host::Host;
 pub(crate) use incarnation::{Blueprint, Body, Limits};
 
 use crate::control::{News, Order, Parent, Round, Stop};
@@ -38,6 +40,8 @@ pub(crate) struct Signals {
     /// Something other than the mailbox needs a look before the next message.
     attention: Flag<bool>,
     message_in_hand: Flag<bool>,
+    /// The mailbox has been found empty during this poll.
+    found_empty: Flag<bool>,
     stop: Flag<Option<Stop>>,
     kill: RefCell<Option<ExitReason>>,
     questions: RefCell<VecDeque<Question>>,
@@ -68,31 +72,18 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
-    pub fn spawn(
-        body: Box<dyn Body>,
-        member: Arc<dyn Member>,
-        parent: Parent,
-        thread: &ArbiterHandle,
-    ) {
-        let (sender, orders) = actix::dev::channel::channel(MOST_QUESTIONS);
-        member.vitals().cell.get_or_init(|| Addr::new(sender));
-        thread.spawn(async move {
-            wake::note_work();
-            let signals = Rc::new(Signals {
-                attention: Flag::new(false),
-                message_in_hand: Flag::new(false),
-                stop: Flag::new(None),
-                kill: RefCell::new(None),
-                questions: RefCell::default(),
-                round: Flag::new(0),
-                parent,
-            });
-            let cell =
-                Self { life: Life::Down(body), member, signals, failure: None, revived_at: None };
-            let mut context = actix::Context::with_receiver(orders);
-            context.spawn(Drive);
-            actix_rt::spawn(context.into_future(cell));
+    fn new(body: Box<dyn Body>, member: Arc<dyn Member>, parent: Parent) -> Self {
+        let signals = Rc::new(Signals {
+            attention: Flag::new(false),
+            message_in_hand: Flag::new(false),
+            found_empty: Flag::new(false),
+            stop: Flag::new(None),
+            kill: RefCell::new(None),
+            questions: RefCell::default(),
+            round: Flag::new(0),
+            parent,
         });
+        Self { life: Life::Down(body), member, signals, failure: None, revived_at: None }
     }
 
     fn start(&mut self) {
@@ -102,8 +93,10 @@ impl Cell {
         };
     }
 
-    /// Polls the incarnation, and finishes a stop once there is none.
-    fn drive(&mut self, context: &mut actix::Context<Self>, task: &mut task::Context<'_>) {
+    /// Polls the incarnation, and finishes a stop once there is none. This follows every order, so
+    /// orders need not wake anything.
+    #[inline]
+    fn drive(&mut self, context: &mut CellContext, task: &mut task::Context<'_>) {
         loop {
             if let Life::Up(incarnation) = &mut self.life {
                 let Poll::Ready((body, reason)) = incarnation.as_mut().poll(task) else { return };
@@ -136,7 +129,7 @@ impl Cell {
         worth
     }
 
-    fn finish_stop(&mut self, how: Stop, context: &mut actix::Context<Self>) {
+    fn finish_stop(&mut self, how: Stop, context: &mut CellContext) {
         self.signals.stop.set(None);
         let mut failure = self.failure.take().map(|reason| *reason);
         if how != Stop::Pause {
@@ -150,7 +143,7 @@ impl Cell {
 }
 
 impl actix::Actor for Cell {
-    type Context = actix::Context<Self>;
+    type Context = CellContext;
 }
 
 impl Handler<Order> for Cell {
@@ -202,22 +195,5 @@ impl Handler<Question> for Cell {
             questions.push_back(question);
             self.signals.attention.set(true);
         }
-    }
-}
-
-/// The cell's one context future. actix polls it after every order, so orders need not wake it.
-struct Drive;
-
-impl ActorFuture<Cell> for Drive {
-    type Output = ();
-
-    fn poll(
-        self: Pin<&mut Self>,
-        cell: &mut Cell,
-        context: &mut actix::Context<Cell>,
-        task: &mut task::Context<'_>,
-    ) -> Poll<()> {
-        cell.drive(context, task);
-        Poll::Pending
     }
 }

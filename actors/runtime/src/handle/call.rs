@@ -11,7 +11,7 @@ use super::tell::{Sender, spend_budget, timeout_setters};
 use super::{CallError, CallErrorKind, Refusal};
 use crate::mailbox::{Answer, Dropped, Mailbox};
 use crate::timeouts::Timeout;
-use crate::{Reply, spin, wake};
+use crate::{Reply, wake};
 
 /// A call. Awaiting it waits for room in the mailbox and then for the answer, under one timeout.
 ///
@@ -74,7 +74,7 @@ impl<M, T> Future for Call<'_, M, T> {
             let imminent = ready!(this.poll_send(task))?;
             // An actor thread does its own spinning, once it has nothing else to run.
             if !wake::on_actor_thread() {
-                spin::for_answer(task.waker(), imminent, || this.answer.is_filled());
+                wake::await_answer(task.waker(), imminent, || this.answer.is_filled());
                 spend_budget(task);
             }
         }

@@ -1,10 +1,9 @@
 //! Getting messages into a mailbox.
 
-use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
-use std::vec;
+use std::{iter, vec};
 
 use tokio::task::coop;
 
@@ -24,18 +23,18 @@ pub(super) struct Sender<'a, M> {
 }
 
 impl<'a, M> Sender<'a, M> {
-    #[inline]
+    #[inline(always)]
     pub fn new(mailbox: &'a Mailbox<M>) -> Self {
         let timeout = Timeout::new(Some(DEFAULT_TIMEOUT));
         Self { mailbox, timeout, waits_for_room: true, ticket: None }
     }
 
     /// Pushes with `fill` when there is room. Without a `waker` it does not wait.
-    #[inline]
+    #[inline(always)]
     fn push(
         &mut self,
         waker: Option<&Waker>,
-        fill: impl FnOnce(&mut VecDeque<Envelope<M>>, usize),
+        fill: impl FnOnce(&mut Vec<Envelope<M>>, usize),
     ) -> Poll<Result<Accepted, Refusal>> {
         match (self.mailbox.queue.push(&mut self.ticket, waker, fill), waker) {
             (Ok(accepted), _) => Poll::Ready(Ok(accepted)),
@@ -48,23 +47,28 @@ impl<'a, M> Sender<'a, M> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_one(
         &mut self,
         waker: Option<&Waker>,
         message: &mut Option<M>,
     ) -> Poll<Result<Accepted, Refusal>> {
-        assert!(message.is_some(), "a send was polled after it had finished");
         let span = current_span();
-        self.push(waker, |queue, _| {
-            if let Some(message) = message.take() {
-                queue.push_back(Envelope { message, span });
-            }
-        })
+        self.push(
+            waker,
+            #[inline(always)]
+            |queue, _| {
+                // Unlike `push`, this grows the queue first and then writes the envelope in place.
+                queue.extend(iter::once_with(|| Envelope {
+                    message: message.take().expect("a send was polled after it had finished"),
+                    span,
+                }));
+            },
+        )
     }
 
     /// Sends `message`, leaving it in place unless it was accepted.
-    #[inline]
+    #[inline(always)]
     pub fn poll_send(
         &mut self,
         task: &mut Context<'_>,
@@ -83,7 +87,7 @@ impl<'a, M> Sender<'a, M> {
         Poll::Ready(Ok(accepted))
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave_line(&mut self) {
         if let Some(ticket) = self.ticket.take() {
             self.mailbox.queue.leave(ticket);
@@ -97,7 +101,7 @@ impl<'a, M> Sender<'a, M> {
 }
 
 impl<M> Drop for Sender<'_, M> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.leave_line();
     }
@@ -137,7 +141,7 @@ pub struct Tell<'a, M> {
 }
 
 impl<'a, M> Tell<'a, M> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(mailbox: &'a Mailbox<M>, message: M) -> Self {
         Self { sender: Sender::new(mailbox), message: Some(message) }
     }
@@ -145,7 +149,7 @@ impl<'a, M> Tell<'a, M> {
     timeout_setters!();
 
     /// Sends the message if there is room now, and otherwise hands it back.
-    #[inline]
+    #[inline(always)]
     pub fn try_now(mut self) -> Result<(), SendError<M>> {
         match self.sender.push_one(None, &mut self.message) {
             Poll::Ready(sent) => self.finish(sent),
@@ -153,7 +157,7 @@ impl<'a, M> Tell<'a, M> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, sent: Result<Accepted, Refusal>) -> Result<(), SendError<M>> {
         sent.map(drop).map_err(|refusal| {
             self.sender.error(refusal, self.message.take().expect("a refused message stays"))
@@ -166,7 +170,7 @@ impl<M> Unpin for Tell<'_, M> {}
 impl<M> Future for Tell<'_, M> {
     type Output = Result<(), SendError<M>>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
         let sent = ready!(this.sender.poll_send(task, &mut this.message));

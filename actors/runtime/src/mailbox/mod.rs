@@ -32,10 +32,11 @@ pub(crate) struct Envelope<M> {
 /// The sender's span. With no subscriber this costs one load.
 #[inline]
 pub(crate) fn current_span() -> Option<Box<Span>> {
-    if LevelFilter::current() == LevelFilter::OFF {
-        return None;
+    #[cold]
+    fn capture() -> Option<Box<Span>> {
+        Some(Span::current()).filter(|span| !span.is_disabled()).map(Box::new)
     }
-    Some(Span::current()).filter(|span| !span.is_disabled()).map(Box::new)
+    if LevelFilter::current() == LevelFilter::OFF { None } else { capture() }
 }
 
 #[repr(C)]
@@ -75,7 +76,7 @@ impl<M> Mailbox<M> {
 }
 
 impl<M: Send + 'static> Mailbox<M> {
-    fn discard(&self, envelopes: VecDeque<Envelope<M>>) {
+    fn discard(&self, envelopes: Vec<Envelope<M>>) {
         self.discarding.store(true, Ordering::Release);
         let messages = envelopes.into_iter().map(|envelope| Some(Box::new(envelope.message) as _));
         unhandled::report(&self.vitals, UnhandledCause::Discarded, messages);
@@ -148,9 +149,10 @@ impl<M: Send + 'static> Inbox<M> {
         !self.batch.is_empty()
     }
 
+    /// The mailbox, and the batch to pop from.
     #[inline]
-    pub fn pop(&mut self) -> Option<Envelope<M>> {
-        self.mailbox.queue.pop(&mut self.batch)
+    pub fn parts(&mut self) -> (&Mailbox<M>, &mut VecDeque<Envelope<M>>) {
+        (&self.mailbox, &mut self.batch)
     }
 
     /// `Ready(true)` when there is a message to pop, `Ready(false)` when there never will be.
@@ -165,10 +167,10 @@ impl<M: Send + 'static> Inbox<M> {
 
 impl<M: Send + 'static> Drop for Inbox<M> {
     fn drop(&mut self) {
-        self.batch.append(&mut self.mailbox.queue.close_and_take());
+        self.batch.extend(self.mailbox.queue.close_and_take());
         // An abandoned batch has been counted already.
         if !self.mailbox.is_abandoned() {
-            self.mailbox.discard(std::mem::take(&mut self.batch));
+            self.mailbox.discard(std::mem::take(&mut self.batch).into());
         }
         // An actor with a cell is ended by its supervisor.
         if self.mailbox.vitals.cell.get().is_none() {

@@ -13,8 +13,9 @@ use crate::sync::{AtomicU64, Mutex, Ordering, Wakeup};
 #[repr(C)]
 pub(crate) struct Queue<T> {
     state: Mutex<State<T>>,
-    /// Keeps the receiver's counter off the cache line that senders fight over.
-    _gap: [u8; 64],
+    /// Keeps the receiver's counter off the cache lines that senders fight over, together with the
+    /// rarely written fields at the end of the state.
+    _gap: [u8; 16],
     /// How many items the receiver has popped.
     popped: AtomicU64,
     /// What `popped` was when the receiver last offered its room to waiting senders.
@@ -23,7 +24,7 @@ pub(crate) struct Queue<T> {
 
 #[repr(C)]
 struct State<T> {
-    items: VecDeque<T>,
+    items: Vec<T>,
     accepted: u64,
     /// `accepted` may rise to this without another look at `popped`.
     limit: u64,
@@ -56,7 +57,7 @@ impl<T> Queue<T> {
     pub fn new(capacity: usize) -> Self {
         Self {
             state: Mutex::new(State {
-                items: VecDeque::new(),
+                items: Vec::new(),
                 accepted: 0,
                 limit: 0,
                 receiver: None,
@@ -66,7 +67,7 @@ impl<T> Queue<T> {
                 waiting: BTreeMap::new(),
                 tickets: 0,
             }),
-            _gap: [0; 64],
+            _gap: [0; 16],
             popped: AtomicU64::new(0),
             offered: AtomicU64::new(0),
         }
@@ -75,12 +76,12 @@ impl<T> Queue<T> {
     /// Lets `fill` append as many items as it is told there is room for, which is at least one.
     ///
     /// A sender that finds the queue full and gives a `waker` joins the line under `ticket`.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &self,
         ticket: &mut Option<Ticket>,
         waker: Option<&Waker>,
-        fill: impl FnOnce(&mut VecDeque<T>, usize),
+        fill: impl FnOnce(&mut Vec<T>, usize),
     ) -> Result<Accepted, NoRoom> {
         let mut state = self.state.lock();
         if ticket.is_some() || state.accepted >= state.limit {
@@ -137,11 +138,7 @@ impl<T> Queue<T> {
     }
 
     /// Sets free places aside for the longest-waiting senders. Wake them once the lock is released.
-    #[inline]
     fn grant(&self, state: &mut State<T>) -> Vec<Wakeup> {
-        if state.waiting.is_empty() {
-            return Vec::new();
-        }
         let first_in_line = std::iter::from_fn(|| {
             (self.free(state) > 0).then(|| {
                 let (_, wakeup) = state.waiting.pop_first()?;
@@ -182,9 +179,10 @@ impl<T> Queue<T> {
         debug_assert!(batch.is_empty());
         self.offered.store(self.popped(), Ordering::Relaxed);
         let mut state = self.state.lock();
-        let woken = self.grant(&mut state);
+        let woken = (!state.waiting.is_empty()).then(|| self.grant(&mut state));
         let outcome = if !state.items.is_empty() {
-            mem::swap(&mut state.items, batch);
+            // Neither conversion copies.
+            *batch = mem::replace(&mut state.items, mem::take(batch).into()).into();
             Poll::Ready(true)
         } else if state.closed {
             Poll::Ready(false)
@@ -195,7 +193,9 @@ impl<T> Queue<T> {
             Poll::Pending
         };
         drop(state);
-        wake_all(woken);
+        if let Some(woken) = woken {
+            wake_all(woken);
+        }
         outcome
     }
 
@@ -219,7 +219,7 @@ impl<T> Queue<T> {
     }
 
     /// Closes the queue and removes the items that the receiver has not taken.
-    pub fn close_and_take(&self) -> VecDeque<T> {
+    pub fn close_and_take(&self) -> Vec<T> {
         self.close();
         mem::take(&mut self.state.lock().items)
     }

@@ -49,7 +49,10 @@ impl<T> Reply<T> {
     /// Answers the caller. If nobody is waiting, `value` is dropped.
     #[inline]
     pub fn send(mut self, value: T) {
-        if let Some(slot) = self.0.take() {
+        let slot = self.0.take();
+        // It is empty now, and a one-way message should not pay for a call of its destructor.
+        std::mem::forget(self);
+        if let Some(slot) = slot {
             slot.fill(Ok(value));
         }
     }

@@ -1,7 +1,6 @@
 //! Giving a child its thread, its cell and its slot.
 
 use super::Supervising;
-use crate::cell::Cell;
 use crate::control::Parent;
 use crate::exit::guarded;
 use crate::member::Member;
@@ -19,7 +18,7 @@ impl Supervising {
         let placed = self.control.threads.place(settings.placement, self.thread.as_ref(), &*member);
         let made = placed.and_then(|thread| match kind {
             Kind::Actor(body) => {
-                Cell::spawn(body, member.clone(), parent, &thread.handle);
+                thread.host.add(body, member.clone(), parent);
                 Ok((thread, None))
             }
             Kind::Supervisor(supervisor) => {

@@ -1,0 +1,107 @@
+//! The task that answers a bell, and stays up for the next ring while that pays.
+
+use std::future::poll_fn;
+use std::mem;
+use std::sync::atomic::Ordering;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::Bell;
+use super::spin::{self, Odds, Spin};
+
+/// About two wake-ups, so that a pair of parked threads can find their way into spinning.
+const SPIN_LIMIT: Duration = Duration::from_micros(80);
+/// How many rounds the attendant stays up for while the thread is busy with its own work.
+const BUSY_ROUNDS: u32 = 16;
+/// A receiver that takes each message as it comes keeps pulling the mailbox out of its senders'
+/// caches. So when a ring brought several messages, the next is left for this long per extra one.
+const LET_FILL: Duration = Duration::from_nanos(400);
+const LET_FILL_MOST: Duration = Duration::from_micros(10);
+
+/// Serves `bell` until this future is dropped.
+pub(super) async fn attend(bell: &'static Bell) {
+    struct Leave(&'static Bell);
+
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            self.0.leave();
+        }
+    }
+
+    let _leave = Leave(bell);
+    let (mut spare, mut odds, mut hot) = (Vec::new(), Odds::EVEN, false);
+    let messages = || bell.activity.messages.load(Ordering::Relaxed);
+    bell.sleep().await;
+    loop {
+        let before = messages();
+        bell.answer(&mut spare);
+        next_round().await;
+        let brought = (messages() - before).min(1000) as u32;
+        let may_spin = hot && odds.worth_trying();
+        match stay_up(bell, may_spin).await {
+            Ended::RungWhileBusy => {}
+            Ended::RungWhileSpinning => {
+                odds.won();
+                spin::for_a_while((LET_FILL * brought.saturating_sub(1)).min(LET_FILL_MOST));
+            }
+            Ended::StillBusy => {
+                bell.sleep().await;
+                hot = false;
+            }
+            Ended::IdleSince(since) => {
+                if may_spin {
+                    odds.lost();
+                }
+                bell.sleep().await;
+                // Spin next time only if spinning would have caught this ring.
+                hot = since.elapsed() < SPIN_LIMIT;
+            }
+        }
+    }
+}
+
+enum Ended {
+    RungWhileBusy,
+    RungWhileSpinning,
+    StillBusy,
+    IdleSince(Instant),
+}
+
+/// Watches for the next ring while the thread is busy, and then, if it `may_spin`, a little longer.
+async fn stay_up(bell: &Bell, may_spin: bool) -> Ended {
+    let turns = || bell.activity.turns.load(Ordering::Relaxed);
+    let (mut busy_rounds, mut spin) = (0, Spin::new(SPIN_LIMIT));
+    loop {
+        let before = turns();
+        next_round().await;
+        if turns() != before {
+            busy_rounds += 1;
+            if bell.is_rung() {
+                return Ended::RungWhileBusy;
+            } else if busy_rounds == BUSY_ROUNDS {
+                return Ended::StillBusy;
+            }
+        } else if !may_spin {
+            return Ended::IdleSince(Instant::now());
+        } else {
+            match spin.step(|| bell.is_rung()) {
+                Poll::Ready(Ok(())) => return Ended::RungWhileSpinning,
+                Poll::Ready(Err(since)) => return Ended::IdleSince(since),
+                Poll::Pending => {}
+            }
+        }
+    }
+}
+
+/// Lets every other ready task of this thread run once.
+async fn next_round() {
+    let mut waited = false;
+    poll_fn(|task| {
+        if mem::replace(&mut waited, true) {
+            return Poll::Ready(());
+        }
+        task.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
