@@ -1,5 +1,6 @@
 //! Telling the operator how shipping is going.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -26,10 +27,11 @@ impl Progress {
         Self { bar: ProgressBar::new(0).with_style(style), outbox, tree, before, trouble: None }
     }
 
-    pub async fn show(&mut self) -> Infallible {
+    /// Until the input has ended, a failing store is left for the next push to report.
+    pub async fn show(&mut self, input_ended: &Cell<bool>) -> Infallible {
         loop {
             tokio::time::sleep(REFRESH).await;
-            self.report_trouble();
+            self.report_trouble(input_ended.get());
             if !self.bar.is_hidden()
                 && let Ok(Ok(status)) = tokio::time::timeout(REFRESH, self.outbox.status()).await
             {
@@ -38,8 +40,8 @@ impl Progress {
         }
     }
 
-    /// Runs `write`, which prints a line, without the bar getting in its way.
-    pub fn printer(&self) -> ProgressBar {
+    /// The bar, which must be suspended while anything else is printed.
+    pub fn bar(&self) -> ProgressBar {
         self.bar.clone()
     }
 
@@ -68,9 +70,10 @@ impl Progress {
         self.bar.tick();
     }
 
-    fn report_trouble(&mut self) {
+    fn report_trouble(&mut self, input_ended: bool) {
         let trouble = self.tree.snapshot().iter().find_map(|actor| match &actor.health {
             Health::Good => None,
+            Health::Failing(_) if actor.path.ends_with("/store") && !input_ended => None,
             Health::Degraded(why) | Health::Failing(why) => Some(why.clone()),
         });
         if trouble != self.trouble {

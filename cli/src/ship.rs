@@ -1,5 +1,6 @@
 //! `callboard ship`.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::pin::pin;
@@ -77,25 +78,25 @@ impl Ship {
         let mut progress =
             Progress::new(outbox.clone(), system.inspect(), outbox.status().await?.delivered);
 
-        let (stop, acks) = (Notify::new(), self.ack.then(|| progress.printer()));
+        let (stop, acks) = (Notify::new(), self.ack.then(|| progress.bar()));
         let mut storing = pin!(store_lines(source.start(), &outbox, acks, &stop));
-        let mut input_ended = false;
+        let input_ended = Cell::new(false);
         let shipping = async {
             (&mut storing).await?;
-            input_ended = true;
+            input_ended.set(true);
             outbox.flush().await?;
             Ok::<_, BoxError>(outbox.status().await?)
         };
         let outcome = tokio::select! {
             shipped = shipping => shipped.map(Ok),
             code = signal => Ok(Err(code)),
-            never = progress.show() => match never {},
+            never = progress.show(&input_ended) => match never {},
         };
         progress.finish(outcome.as_ref().ok().and_then(|done| done.clone().ok()));
 
         let code = match outcome? {
             Ok(_) => 0,
-            Err(code) if input_ended => code,
+            Err(code) if input_ended.get() => code,
             Err(code) => {
                 stop.notify_one();
                 let stored = tokio::time::timeout(STORE_WITHIN, storing).await;

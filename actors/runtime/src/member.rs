@@ -85,6 +85,8 @@ pub(crate) struct Vitals {
 #[derive(Default)]
 pub(crate) struct State {
     pub status: Status,
+    /// Its key in its supervisor.
+    pub slot: u32,
     pub restarts: u64,
     pub unhandled: u64,
     /// Most actors never need these, and a system may have a million actors.

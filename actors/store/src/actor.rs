@@ -8,9 +8,9 @@ use callboard_runtime::{
     Actor, Child, Context, Handle, Health, IntoChild, Placement, Reply, Report, Restarts,
 };
 
-use crate::database::Database;
-use crate::write::KeyRange;
-use crate::{Identity, Row, ScanLimit, StoreError, StoreHandle, WriteBatch};
+use crate::disk::{Disk, Medium};
+use crate::write::{KeyRange, TableChanges};
+use crate::{Identity, Row, ScanLimit, StorageBackend, StoreError, StoreHandle, WriteBatch};
 
 /// Writes are committed at this size even if more are waiting.
 const COMMIT_BYTES: usize = 16 << 20;
@@ -22,12 +22,19 @@ const START_WITHIN: Duration = Duration::from_secs(60 * 60);
 #[must_use = "a store does nothing until it is added to a supervisor"]
 pub struct Store {
     path: Arc<Path>,
+    backend: Option<Arc<dyn StorageBackend>>,
 }
 
 impl Store {
     /// The store in the file at `path`. The file is made if it is missing, but its folder is not.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into().into() }
+        Self { path: path.into().into(), backend: None }
+    }
+
+    /// A store on something other than a file, such as a simulated disk that loses power. Errors
+    /// call it `name`. Nothing keeps a second store off the same backend.
+    pub fn on_backend(name: &str, backend: Arc<dyn StorageBackend>) -> Self {
+        Self { path: Path::new(name).into(), backend: Some(backend) }
     }
 }
 
@@ -35,16 +42,14 @@ impl IntoChild<Self> for Store {
     type Handle = StoreHandle;
 
     fn into_child(self) -> Child<StoreHandle> {
-        let Self { path } = self;
+        let Self { path, backend } = self;
+        // Kept by the factory, so that no other process takes the file during a restart.
+        let mut kept = backend.map(|backend| Medium::backend(path.clone(), backend));
         let open = move || {
-            let database = Some(Database::open(&path)?);
-            Ok::<_, StoreError>(Keeper {
-                path: path.clone(),
-                database,
-                group: Vec::new(),
-                group_bytes: 0,
-                commits: 0,
-            })
+            let medium = kept.take().map_or_else(|| Medium::file(&path), Ok)?;
+            kept = Some(medium.clone());
+            let disk = Some(Disk::open(&medium)?);
+            Ok::<_, StoreError>(Keeper { medium, disk, group: Group::default(), commits: 0 })
         };
         Child::new(open)
             .placement(Placement::Own)
@@ -63,26 +68,31 @@ pub(crate) enum Request {
 }
 
 struct Keeper {
-    path: Arc<Path>,
-    /// `None` after a failure, until the file opens again.
-    database: Option<Database>,
-    /// The writes that will share the next commit.
-    group: Vec<(WriteBatch, Answer<()>)>,
-    group_bytes: usize,
+    medium: Medium,
+    /// `None` after a failure, until the next request opens it again.
+    disk: Option<Disk>,
+    group: Group,
     commits: u64,
 }
 
+/// The writes that will share the next commit.
+#[derive(Default)]
+struct Group {
+    changes: Vec<TableChanges>,
+    bytes: usize,
+    replies: Vec<Answer<()>>,
+}
+
 impl Keeper {
-    /// Uses the file. redb refuses everything after one I/O error, so a failure reopens it.
-    fn with_database<T>(
+    fn with_disk<T>(
         &mut self,
         cx: &Context<Self>,
-        work: impl FnOnce(&Database) -> Result<T, StoreError>,
+        work: impl FnOnce(&mut Disk) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let database = self.database.take().map_or_else(|| Database::open(&self.path), Ok);
-        let result = database.and_then(|database| {
-            let output = work(&database)?;
-            self.database = Some(database);
+        let disk = self.disk.take().map_or_else(|| Disk::open(&self.medium), Ok);
+        let result = disk.and_then(|mut disk| {
+            let output = work(&mut disk)?;
+            self.disk = Some(disk);
             Ok(output)
         });
         match &result {
@@ -90,25 +100,19 @@ impl Keeper {
             Err(error) => {
                 tracing::error!(actor = %cx.path(), %error, "the store failed");
                 cx.set_health(Health::Failing(error.to_string()));
-                // At once, so that no other process takes the file in the meantime.
-                self.database = Database::open(&self.path).ok();
             }
         }
         result
     }
 
     fn commit(&mut self, cx: &Context<Self>) {
-        if self.group.is_empty() {
+        if self.group.replies.is_empty() {
             return;
         }
-        let group = std::mem::take(&mut self.group);
-        self.group_bytes = 0;
-        let result = self
-            .with_database(cx, |database| database.commit(group.iter().map(|(batch, _)| batch)));
+        let Group { changes, bytes, replies } = std::mem::take(&mut self.group);
+        let result = self.with_disk(cx, |disk| disk.commit(changes, bytes));
         self.commits += u64::from(result.is_ok());
-        for (_, reply) in group {
-            reply.send(result.clone());
-        }
+        replies.into_iter().for_each(|reply| reply.send(result.clone()));
     }
 }
 
@@ -119,20 +123,19 @@ impl Actor for Keeper {
     async fn handle(&mut self, request: Request, cx: &mut Context<Self>) {
         match request {
             Request::Write(batch, reply) => {
-                self.group_bytes += batch.bytes;
-                self.group.push((batch, reply));
-                if self.group_bytes >= COMMIT_BYTES {
+                self.group.changes.extend(batch.tables);
+                self.group.bytes += batch.bytes;
+                self.group.replies.push(reply);
+                if self.group.bytes >= COMMIT_BYTES {
                     self.commit(cx);
                 }
             }
             Request::Scan(table, range, limit, reply) => {
                 // A read sees every write that was sent before it.
                 self.commit(cx);
-                reply.send(self.with_database(cx, |database| database.scan(&table, &range, limit)));
+                reply.send(self.with_disk(cx, |disk| disk.scan(&table, &range, limit)));
             }
-            Request::Identify(reply) => {
-                reply.send(self.with_database(cx, |database| Ok(database.identity)))
-            }
+            Request::Identify(reply) => reply.send(self.with_disk(cx, |disk| Ok(disk.identity))),
         }
     }
 
@@ -146,14 +149,14 @@ impl Actor for Keeper {
 
     async fn stopped(&mut self, cx: &mut Context<Self>) {
         self.commit(cx);
-        if let Some(Err(error)) = self.database.take().map(Database::close) {
+        if let Some(Err(error)) = self.disk.take().map(Disk::close) {
             cx.fail(error);
         }
     }
 
     fn report(&self) -> Report {
         Report::default()
-            .field("file", self.path.display().to_string())
+            .field("file", self.medium.path.display().to_string())
             .field("commits", self.commits)
     }
 }

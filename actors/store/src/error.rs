@@ -51,7 +51,6 @@ impl StoreError {
         cause: impl Into<redb::Error>,
     ) -> Self {
         let cause = match cause.into() {
-            redb::Error::DatabaseAlreadyOpen => return Self::InUse(path.clone()),
             redb::Error::Io(cause) => cause.to_string(),
             other => other.to_string(),
         };

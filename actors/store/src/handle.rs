@@ -10,7 +10,42 @@ use parking_lot::Mutex;
 
 use crate::actor::Request;
 use crate::write::owned_range;
-use crate::{Identity, Row, ScanLimit, StoreError, WriteBatch};
+use crate::{StoreError, WriteBatch};
+
+/// Which store this is, and which opening of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Identity {
+    /// Chosen at random when the file was made.
+    pub id: u64,
+    /// Chosen at random each time the file is opened.
+    pub epoch: u64,
+}
+
+/// One key and its value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The key.
+    pub key: Vec<u8>,
+    /// The value.
+    pub value: Vec<u8>,
+}
+
+/// Where a scan stops. It gives at least one row if there is one, however large.
+#[derive(Clone, Copy, Debug)]
+pub struct ScanLimit {
+    /// The most rows.
+    pub rows: usize,
+    /// No further row is added once the keys and values come to this many bytes.
+    pub bytes: usize,
+}
+
+impl Default for ScanLimit {
+    /// 1,024 rows or 1 MiB.
+    fn default() -> Self {
+        Self { rows: 1024, bytes: 1 << 20 }
+    }
+}
 
 /// Writes to a [`Store`](crate::Store) from any thread.
 ///

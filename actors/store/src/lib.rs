@@ -1,4 +1,4 @@
-//! Callboard's store: one actor, on its own thread, that owns one redb file.
+//! Callboard's store: one actor, on its own thread, that owns one file.
 //!
 //! It offers named keyspaces, atomic write batches and bounded ordered scans. A write is answered
 //! once `fsync` has returned, and all writes that arrive during one commit share the next. The
@@ -24,15 +24,15 @@
 //! ```
 
 mod actor;
-mod create;
-mod database;
+mod checksum;
+mod disk;
 mod error;
 mod handle;
 pub mod queue;
 mod write;
 
 pub use actor::Store;
-pub use database::{Identity, Row, ScanLimit};
 pub use error::StoreError;
-pub use handle::{Keyspace, StoreHandle};
+pub use handle::{Identity, Keyspace, Row, ScanLimit, StoreHandle};
+pub use redb::{BackendError, StorageBackend};
 pub use write::{MAX_KEY_BYTES, MAX_WRITE_BYTES, WriteBatch};

@@ -1,33 +1,44 @@
 //! Changes that are stored together or not at all.
 
 use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::{Keyspace, StoreError};
 
 /// The longest key: 1 KiB.
 pub const MAX_KEY_BYTES: usize = 1 << 10;
-/// The most keys and values that one [`WriteBatch`] may hold: 256 MiB.
+/// The most that one [`WriteBatch`] may hold, counting keys, values and 64 bytes a change: 256 MiB.
 pub const MAX_WRITE_BYTES: usize = 256 << 20;
+/// Counted for each change, so that tiny ones are bounded too.
+const CHANGE_OVERHEAD: usize = 64;
 
-pub(crate) type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
+pub(crate) type KeyRange = (Bound<ByteBuf>, Bound<ByteBuf>);
 
 pub(crate) fn owned_range<K: AsRef<[u8]>>(range: impl RangeBounds<K>) -> KeyRange {
-    let own = |key: &K| key.as_ref().to_vec();
+    let own = |key: &K| ByteBuf::from(key.as_ref());
     (range.start_bound().map(own), range.end_bound().map(own))
 }
 
+/// The log holds these as they are, so they are part of the file's format.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TableChanges {
+    pub table: String,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Change {
-    Put(Vec<u8>, Vec<u8>),
-    Delete(Vec<u8>),
+    Put(ByteBuf, ByteBuf),
+    Delete(ByteBuf),
     DeleteRange(KeyRange),
 }
 
 /// Changes to any keyspaces of one store. They apply in order, and all of them or none.
 #[derive(Default)]
 pub struct WriteBatch {
-    /// Runs of changes to one table.
-    pub(crate) tables: Vec<(Arc<str>, Vec<Change>)>,
+    pub(crate) tables: Vec<TableChanges>,
     pub(crate) bytes: usize,
     longest_key: usize,
     /// The stores that the keyspaces belong to.
@@ -49,13 +60,13 @@ impl WriteBatch {
     ) -> &mut Self {
         let (key, value) = (key.into(), value.into());
         self.longest_key = self.longest_key.max(key.len());
-        self.add(keyspace, key.len() + value.len(), Change::Put(key, value))
+        self.add(keyspace, key.len() + value.len(), Change::Put(key.into(), value.into()))
     }
 
     /// Removes `key`, if it is there.
     pub fn delete(&mut self, keyspace: &Keyspace, key: impl Into<Vec<u8>>) -> &mut Self {
         let key = key.into();
-        self.add(keyspace, key.len(), Change::Delete(key))
+        self.add(keyspace, key.len(), Change::Delete(key.into()))
     }
 
     /// Removes every key in `range`.
@@ -64,7 +75,12 @@ impl WriteBatch {
         keyspace: &Keyspace,
         range: impl RangeBounds<K>,
     ) -> &mut Self {
-        self.add(keyspace, MAX_KEY_BYTES, Change::DeleteRange(owned_range(range)))
+        let range = owned_range(range);
+        let bytes = [&range.0, &range.1].map(|bound| match bound {
+            Bound::Included(key) | Bound::Excluded(key) => key.len(),
+            Bound::Unbounded => 0,
+        });
+        self.add(keyspace, bytes.iter().sum(), Change::DeleteRange(range))
     }
 
     /// Whether it holds no change.
@@ -73,13 +89,15 @@ impl WriteBatch {
     }
 
     fn add(&mut self, keyspace: &Keyspace, bytes: usize, change: Change) -> &mut Self {
-        self.bytes += bytes;
+        self.bytes += bytes + CHANGE_OVERHEAD;
         if !self.stores.contains(&keyspace.store().key()) {
             self.stores.push(keyspace.store().key());
         }
         match self.tables.last_mut() {
-            Some((table, changes)) if table == keyspace.table() => changes.push(change),
-            _ => self.tables.push((keyspace.table().clone(), vec![change])),
+            Some(last) if last.table == **keyspace.table() => last.changes.push(change),
+            _ => self
+                .tables
+                .push(TableChanges { table: keyspace.table().to_string(), changes: vec![change] }),
         }
         self
     }

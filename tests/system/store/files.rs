@@ -4,10 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use callboard::prelude::*;
-use callboard::store::{StoreError, WriteBatch};
-use redb::TableDefinition;
+use callboard::store::StoreError;
+use tempfile::NamedTempFile;
 
-use super::open;
+use super::{one, open};
 
 fn refusal(path: &Path) -> StoreError {
     let failure = open(path).unwrap_err().0;
@@ -22,15 +22,14 @@ fn refusal_that_leaves_it_untouched(path: &Path) -> StoreError {
     error
 }
 
-fn put_in_redb(path: &Path, table: &str, key: &[u8], value: u64) {
-    let database = redb::Database::create(path).unwrap();
-    let transaction = database.begin_write().unwrap();
-    transaction
-        .open_table(TableDefinition::<&[u8], u64>::new(table))
-        .unwrap()
-        .insert(key, value)
-        .unwrap();
-    transaction.commit().unwrap();
+/// A closed store, as `change` leaves its bytes.
+fn changed_store(change: impl FnOnce(&mut Vec<u8>)) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    drop(open(file.path()).unwrap());
+    let mut bytes = fs::read(&file).unwrap();
+    change(&mut bytes);
+    fs::write(&file, bytes).unwrap();
+    file
 }
 
 #[test]
@@ -39,9 +38,7 @@ fn a_second_opener_is_told_and_the_first_carries_on() {
     let path = folder.path().join("store");
     let (_system, store) = open(&path).unwrap();
     assert!(matches!(refusal(&path), StoreError::InUse(_)));
-    let (names, mut batch) = (store.keyspace("names").unwrap(), WriteBatch::new());
-    batch.put(&names, "k", "v");
-    store.write(batch).blocking().unwrap();
+    store.write(one(&store.keyspace("names").unwrap(), "k", "v")).blocking().unwrap();
 }
 
 #[test]
@@ -66,7 +63,7 @@ fn a_file_that_is_not_a_store_is_refused_untouched() {
         (folder.path().join("a"), folder.path().join("b"), folder.path().join("c"));
     fs::write(&short, "x").unwrap();
     fs::write(&long, "some notes\n".repeat(10_000)).unwrap();
-    put_in_redb(&foreign, "theirs", b"k", 1);
+    drop(redb::Database::create(&foreign).unwrap());
     for path in [short, long, foreign] {
         assert!(
             matches!(refusal_that_leaves_it_untouched(&path), StoreError::NotAStore(_)),
@@ -77,14 +74,36 @@ fn a_file_that_is_not_a_store_is_refused_untouched() {
 
 #[test]
 fn a_newer_format_is_refused_untouched() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("store");
-    drop(open(&path).unwrap());
-    put_in_redb(&path, "callboard", b"format", 2);
-    assert!(matches!(
-        refusal_that_leaves_it_untouched(&path),
-        StoreError::NewerFormat { version: 2, .. }
-    ));
+    let file = changed_store(|bytes| {
+        bytes[16] = 2;
+        let checksum = crc32fast::hash(&bytes[..32]);
+        bytes[32..36].copy_from_slice(&checksum.to_le_bytes());
+    });
+    let error = refusal_that_leaves_it_untouched(file.path());
+    assert!(matches!(error, StoreError::NewerFormat { version: 2, .. }));
+}
+
+#[test]
+fn a_damaged_header_or_a_shortened_file_is_refused_untouched() {
+    let changes: [fn(&mut Vec<u8>); 3] =
+        [|bytes| bytes[24] ^= 1, |bytes| bytes.truncate(4096), |bytes| bytes.truncate(1 << 20)];
+    for file in changes.map(changed_store) {
+        assert!(matches!(refusal_that_leaves_it_untouched(file.path()), StoreError::Damaged(_)));
+    }
+}
+
+#[test]
+fn damage_in_the_middle_of_the_log_is_not_taken_for_its_end() {
+    let (file, copy) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+    let (_system, store) = open(file.path()).unwrap();
+    let keyspace = store.keyspace("k").unwrap();
+    for key in ["first", "second", "third"] {
+        store.write(one(&keyspace, key, "v")).blocking().unwrap();
+    }
+    let mut bytes = fs::read(&file).unwrap();
+    bytes[2 * 4096 + 25] ^= 1;
+    fs::write(&copy, bytes).unwrap();
+    assert!(matches!(refusal(copy.path()), StoreError::Damaged(_)));
 }
 
 #[test]
@@ -97,16 +116,6 @@ fn a_path_that_cannot_hold_a_store_is_named() {
             "{error}"
         );
     }
-}
-
-#[test]
-fn a_creation_that_was_cut_short_is_done_again() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("store");
-    fs::write(&path, "").unwrap();
-    fs::write(folder.path().join("store.creating"), [0; 5000]).unwrap();
-    drop(open(&path).unwrap());
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }
 
 #[cfg(unix)]

@@ -3,17 +3,11 @@
 use std::collections::BTreeMap;
 
 use callboard::prelude::*;
-use callboard::store::{Keyspace, MAX_KEY_BYTES, ScanLimit, StoreError, WriteBatch};
+use callboard::store::{MAX_KEY_BYTES, ScanLimit, StoreError, WriteBatch};
 use callboard::{Value, testkit};
 use futures_util::future::try_join_all;
 
-use super::open;
-
-fn one(keyspace: &Keyspace, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> WriteBatch {
-    let mut batch = WriteBatch::new();
-    batch.put(keyspace, key, value);
-    batch
-}
+use super::{one, open};
 
 #[test]
 fn random_batches_match_a_model_across_reopening() {

@@ -8,11 +8,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use callboard_runtime::{ActorHandle, BoxError, Context, Health, Reply, Report, service};
-use callboard_store::queue::{Items, LaneRecord, Queue};
+use callboard_store::queue::{Items, ItemsBuilder, LaneRecord, Queue};
 use callboard_store::{Keyspace, StoreError};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::lane::Lane;
+use super::pushes::Pushes;
 use super::{OutboxStatus, PushError};
 use crate::batch::Framing;
 use crate::batcher::BatcherHandle;
@@ -32,17 +33,10 @@ pub(super) struct Parts {
     pub quota: u64,
 }
 
-struct Push {
-    items: Items,
-    reply: Reply<Result<(), PushError>>,
-    _room: OwnedSemaphorePermit,
-}
-
 pub(super) struct OutboxActor {
     parts: Parts,
     lane: Lane,
-    /// Bounded by the room that each one holds.
-    pushes: Vec<Push>,
+    pushes: Pushes,
     /// Callers of `flush`, and the number of items that each waits to see delivered.
     flushes: VecDeque<(u64, Reply<Result<(), StoreError>>)>,
     /// Items in the write in flight, if there is one.
@@ -83,7 +77,7 @@ impl OutboxActor {
         Ok(Self {
             lane: Lane::new(queue, record, parts.framing),
             parts,
-            pushes: Vec::new(),
+            pushes: Pushes::default(),
             flushes: VecDeque::new(),
             writing: None,
             reading: false,
@@ -98,11 +92,11 @@ impl OutboxActor {
 
     pub(super) fn push(
         &mut self,
-        items: Items,
+        items: ItemsBuilder,
         room: OwnedSemaphorePermit,
         reply: Reply<Result<(), PushError>>,
     ) {
-        self.pushes.push(Push { items, reply, _room: room });
+        self.pushes.add(items, room, reply);
     }
 
     pub(super) fn flush(&mut self, reply: Reply<Result<(), StoreError>>) {
@@ -110,9 +104,8 @@ impl OutboxActor {
             self.flushes.retain(|(_, reply)| reply.is_awaited());
         }
         // Pushes that are held up by the quota are left out, or this might never return.
-        let admitted =
-            self.pushes.iter().filter(|_| !self.is_full()).map(|push| push.items.count() as u64);
-        let target = self.lane.accepted() + self.writing.unwrap_or(0) + admitted.sum::<u64>();
+        let admitted = if self.is_full() { 0 } else { self.pushes.count() };
+        let target = self.lane.accepted() + self.writing.unwrap_or(0) + admitted;
         self.flushes.push_back((target, reply));
         self.wanted.flush = true;
     }
@@ -134,7 +127,7 @@ impl OutboxActor {
         // What an earlier run left in no batch has waited long enough.
         let cuts = self.parts.batcher.begin(self.lane.unbatched()).await?;
         if !cuts.is_empty() {
-            self.start_write(Vec::new(), Items::default(), cuts, cx);
+            self.start_write(Pushes::default(), Items::default(), cuts, cx);
         }
         self.await_age(cx);
         cx.stream(self.parts.courier.monitor(), async |this, exit, _| {
@@ -166,7 +159,7 @@ impl OutboxActor {
 
     #[hook]
     fn stopped(&mut self, cx: &mut Context<Self>) {
-        self.pushes.drain(..).for_each(|push| push.reply.send(Err(PushError::FullAtStop)));
+        self.pushes.answer(|| Err(PushError::FullAtStop));
         match self.status().pending {
             0 => {}
             1 => cx.leave_note("1 item is on disk, to be delivered after the next start"),
@@ -217,21 +210,21 @@ impl OutboxActor {
     }
 
     async fn write(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
-        let pushes = if self.is_full() { Vec::new() } else { std::mem::take(&mut self.pushes) };
+        let mut pushes =
+            if self.is_full() { Pushes::default() } else { std::mem::take(&mut self.pushes) };
         self.wanted.save |= self.stopping;
         let wanted = std::mem::take(&mut self.wanted);
         let save = wanted.save && self.lane.has_unsaved_progress();
-        let items =
-            Items::concat(&pushes.iter().map(|push| push.items.clone()).collect::<Vec<_>>());
+        let items = pushes.take_items();
         let mut cuts = Vec::new();
-        if !pushes.is_empty() || wanted.close_by_age || wanted.flush {
+        if items.count() > 0 || wanted.close_by_age || wanted.flush {
             let added = self.parts.batcher.add(items.clone(), wanted.flush).await?;
             cuts = added.ok_or("the batcher was restarted")?;
         }
         if wanted.close_by_age {
             self.await_age(cx);
         }
-        if !pushes.is_empty() || !cuts.is_empty() || save {
+        if items.count() > 0 || !cuts.is_empty() || save {
             self.start_write(pushes, items, cuts, cx);
         }
         Ok(())
@@ -239,24 +232,25 @@ impl OutboxActor {
 
     fn start_write(
         &mut self,
-        pushes: Vec<Push>,
+        mut pushes: Pushes,
         items: Items,
         cuts: Vec<Cut>,
         cx: &mut Context<Self>,
     ) {
         self.writing = Some(items.count() as u64);
         let write = self.lane.write(items, cuts, cx.clock().wall());
-        cx.spawn(write, async |this, written, cx| match written {
+        cx.spawn(write, async move |this, written, cx| match written {
             Ok(written) => {
-                pushes.into_iter().for_each(|push| push.reply.send(Ok(())));
                 this.lane.apply(written);
                 this.writing = None;
+                // The disk gets its next write first, and works while the pushers are woken.
                 this.advance(cx).await;
+                cx.spawn(async move { pushes.answer(|| Ok(())) }, async |_, (), _| {});
             }
             Err(error) => {
-                for push in pushes.into_iter().chain(this.pushes.drain(..)) {
-                    push.reply.send(Err(PushError::Store(error.clone())));
-                }
+                let failed = || Err(PushError::Store(error.clone()));
+                pushes.answer(failed);
+                this.pushes.answer(failed);
                 cx.fail(error);
             }
         });

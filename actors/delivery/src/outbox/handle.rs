@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use callboard_runtime::{ActorHandle, CallError};
-use callboard_store::queue::{Items, ItemsBuilder};
+use callboard_store::queue::ItemsBuilder;
 use tokio::sync::Semaphore;
 
 use super::actor::OutboxActorHandle;
@@ -68,7 +68,7 @@ impl<C> OutboxHandle<C> {
         let encoded = encode::<C, T>(&mut items, item);
         async move {
             encoded?;
-            self.store(items.finish()).await
+            self.store(items).await
         }
     }
 
@@ -95,7 +95,8 @@ impl<C> OutboxHandle<C> {
         }
     }
 
-    async fn store(&self, items: Items) -> Result<(), PushError> {
+    async fn store(&self, mut items: ItemsBuilder) -> Result<(), PushError> {
+        items.trim();
         let room =
             self.room.clone().acquire_many_owned((items.size() + PUSH_OVERHEAD) as u32).await;
         self.outbox.push(items, room.expect("it is never closed")).no_timeout().await?
@@ -132,7 +133,7 @@ fn encode<C: Encode<T>, T: ?Sized>(items: &mut ItemsBuilder, item: &T) -> Result
 /// Encodes items until there are enough for one write, or one is refused.
 fn encode_part<C: Encode<T>, T>(
     items: &mut impl Iterator<Item = T>,
-) -> (Items, Result<(), PushError>) {
+) -> (ItemsBuilder, Result<(), PushError>) {
     let mut part = ItemsBuilder::default();
     let mut encoded = Ok(());
     while encoded.is_ok()
@@ -148,7 +149,7 @@ fn encode_part<C: Encode<T>, T>(
             );
         }
     }
-    (part.finish(), encoded)
+    (part, encoded)
 }
 
 impl<C> Clone for OutboxHandle<C> {

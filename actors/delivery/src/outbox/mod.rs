@@ -4,6 +4,7 @@ mod actor;
 mod error;
 mod handle;
 mod lane;
+mod pushes;
 mod window;
 
 use std::marker::PhantomData;

@@ -119,8 +119,22 @@ impl<A: Actor> Blueprint<A> {
         if reason.is_failure() {
             return reason;
         }
-        let wound_down = Box::pin(wind_down(actor, cx, self.limits.stop_within)).await;
-        first_failure(reason, wound_down)
+        let wound_down = Box::pin(async {
+            // An actor that stops by itself has no supervisor timing it.
+            let unwatched = signals.stop.get().is_none();
+            let limit = async {
+                match unwatched {
+                    true => tokio::time::sleep(self.limits.stop_within).await,
+                    false => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                wound_down = wind_down(actor, cx) => wound_down,
+                () = limit => Err(ExitReason::Killed),
+            }
+        });
+        first_failure(reason, wound_down.await)
     }
 
     async fn start<'a>(
@@ -143,11 +157,7 @@ impl<A: Actor> Blueprint<A> {
     }
 }
 
-async fn wind_down<A: Actor>(
-    actor: &mut A,
-    cx: &mut Context<A>,
-    limit: Duration,
-) -> Result<(), ExitReason> {
+async fn wind_down<A: Actor>(actor: &mut A, cx: &mut Context<A>) -> Result<(), ExitReason> {
     let check = |cx: &mut Context<A>| match cx.exit.take() {
         Some(reason) if reason.is_failure() => Err(*reason),
         _ => Ok(()),
@@ -157,11 +167,8 @@ async fn wind_down<A: Actor>(
     check(cx)?;
     actor.stopping(cx).await;
     check(cx)?;
-    // An actor that stops by itself has no supervisor timing it.
-    let deadline = cx.clock().after(limit);
     while cx.background.len() > 0 {
-        let woken = tokio::time::timeout_at(deadline.into(), cx.attention()).await;
-        woken.map_err(|_| ExitReason::Killed)?;
+        cx.attention().await;
         cx.signals.attention.set(false);
         attend(actor, cx).await;
         check(cx)?;

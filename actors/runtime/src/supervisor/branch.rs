@@ -45,6 +45,13 @@ impl actix::Message for Arrived {
     type Result = ();
 }
 
+/// Tells a supervisor to drain one child and end it for good.
+pub(crate) struct Dismiss(pub Arc<dyn Member>);
+
+impl actix::Message for Dismiss {
+    type Result = ();
+}
+
 /// Ends the branch of a supervisor that is dropped without having run, so that nobody waits on it.
 pub(crate) struct Unstarted(pub Option<Arc<Branch>>);
 
@@ -149,6 +156,17 @@ impl Spawner {
         let stopped = || refused(&member.vitals().path(), "it was stopped before it had started");
         started.await.unwrap_or_else(|_| Err(stopped())).map_err(StartError)?;
         Ok(handle)
+    }
+
+    /// Drains and stops the child called `name` for good, within its deadline, and waits until it
+    /// has ended. Gives whether there was such a child. This is how a subtree is removed.
+    pub async fn stop(&self, name: &str) -> bool {
+        let Some(member) = self.0.child(name) else { return false };
+        let monitor = member.vitals().monitor();
+        let supervisor = self.0.children.lock().supervisor.clone();
+        supervisor.inspect(|supervisor| supervisor.do_send(Dismiss(member)));
+        monitor.ended().await;
+        true
     }
 
     fn add<H>(&self, name: &str, child: Child<H>, waiter: Option<Waiter>) -> Result<H, StartError> {

@@ -23,15 +23,6 @@ impl Items {
         &self.bytes
     }
 
-    /// Joins runs into one, copying only if there are several.
-    pub fn concat(runs: &[Self]) -> Self {
-        if let [only] = runs {
-            return only.clone();
-        }
-        let parts: Vec<_> = runs.iter().map(Self::as_bytes).collect();
-        Self { bytes: parts.concat().into(), count: runs.iter().map(Self::count).sum() }
-    }
-
     /// How many items there are.
     pub fn count(&self) -> usize {
         self.count
@@ -119,6 +110,21 @@ impl ItemsBuilder {
         Ok(())
     }
 
+    /// Adds `other`'s items, copying them only if there are items here already.
+    pub fn append(&mut self, other: Self) {
+        if self.count == 0 {
+            *self = other;
+        } else {
+            self.bytes.extend_from_slice(&other.bytes);
+            self.count += other.count;
+        }
+    }
+
+    /// How many items there are so far.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// Makes room for `size` more bytes.
     pub fn reserve(&mut self, size: usize) {
         self.bytes.reserve(size);
@@ -129,10 +135,15 @@ impl ItemsBuilder {
         self.bytes.len()
     }
 
+    /// Frees spare room, if there is more than the items take. Whatever holds them counts only
+    /// their size.
+    pub fn trim(&mut self) {
+        self.bytes.shrink_to(2 * self.bytes.len() + 256);
+    }
+
     /// The items.
     pub fn finish(mut self) -> Items {
-        // What holds these counts their size, so they must not keep much more than that alive.
-        self.bytes.shrink_to(2 * self.bytes.len());
+        self.trim();
         Items { bytes: self.bytes.into(), count: self.count }
     }
 }

@@ -133,20 +133,3 @@ fn key(kind: u8, lane: u64, end: u64) -> Vec<u8> {
 fn after(kind: u8, lane: u64, first: u64) -> impl RangeBounds<Vec<u8>> {
     (Bound::Excluded(key(kind, lane, first)), Bound::Included(key(kind, lane, u64::MAX)))
 }
-
-/// Appends the checksum of `bytes`. redb does not check what it reads.
-fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
-    let checksum = crc32fast::hash(&bytes);
-    bytes.extend(checksum.to_le_bytes());
-    bytes
-}
-
-/// What was given to [`seal`], if it is intact.
-fn unseal<'a>(sealed: &'a [u8], what: &str) -> Result<&'a [u8], StoreError> {
-    match sealed.split_last_chunk() {
-        Some((bytes, checksum)) if crc32fast::hash(bytes) == u32::from_le_bytes(*checksum) => {
-            Ok(bytes)
-        }
-        _ => Err(StoreError::Damaged(format!("{what} does not match its checksum"))),
-    }
-}

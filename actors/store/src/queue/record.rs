@@ -3,8 +3,9 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{random_id, seal, unseal};
+use super::random_id;
 use crate::StoreError;
+use crate::checksum::{seal, unseal};
 
 /// How far a lane has come. `head <= sealed <= next`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

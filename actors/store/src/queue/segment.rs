@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 use bytes::{Buf, BufMut, Bytes};
 use lz4_flex::block;
 
-use super::{Items, seal, unseal};
+use super::Items;
 use crate::StoreError;
+use crate::checksum::{self, seal, unseal};
 
 const MAGIC: [u8; 8] = *b"CBSEGMT1";
 const HEADER: usize = 53;
-const CHECKSUM: usize = 4;
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
 
@@ -19,7 +19,7 @@ const ROW_OVERHEAD: usize = 40;
 const PAGE: usize = 4 << 10;
 /// redb rounds a large value up to a power of two, so segments aim just under this one.
 const BLOCK: usize = 64 << 10;
-const PAYLOAD: usize = BLOCK - ROW_OVERHEAD - HEADER - CHECKSUM;
+const PAYLOAD: usize = BLOCK - ROW_OVERHEAD - HEADER - checksum::BYTES;
 /// The most that a segment of several items unpacks to, however well they compress.
 const MOST_UNPACKED: usize = 1 << 20;
 /// LZ4 cannot shrink anything by more than this.
@@ -125,7 +125,7 @@ impl Packer {
         let millis =
             now.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64);
 
-        let mut packed = Vec::with_capacity(HEADER + payload.len() + CHECKSUM);
+        let mut packed = Vec::with_capacity(HEADER + payload.len() + checksum::BYTES);
         packed.put_slice(&MAGIC);
         [self.store, lane, first, millis].into_iter().for_each(|field| packed.put_u64_le(field));
         [taken.count(), taken.size(), payload.len()]

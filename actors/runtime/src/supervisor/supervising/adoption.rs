@@ -36,6 +36,7 @@ impl Supervising {
                 return Err(failure);
             }
         };
+        member.vitals().state.lock().slot = key as u32;
         let usual = if dynamic { Restart::Transient } else { Restart::Permanent };
         Ok(self.slots.insert(Slot {
             member,

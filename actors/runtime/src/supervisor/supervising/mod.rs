@@ -19,7 +19,7 @@ use actix::{ActorFuture, Addr, AsyncContext, Context, Handler};
 use slab::Slab;
 use tokio::time::Sleep;
 
-use super::branch::{Arrived, Branch};
+use super::branch::{Arrived, Branch, Dismiss};
 use super::slot::{Slot, State};
 use super::{Restarts, Strategy, Supervisor};
 use crate::control::{Event, News, Order, Parent, Round, Stop};
@@ -162,6 +162,20 @@ impl Handler<Arrived> for Supervising {
 
     fn handle(&mut self, _: Arrived, _: &mut Context<Self>) {
         self.adopt_arrivals();
+    }
+}
+
+impl Handler<Dismiss> for Supervising {
+    type Result = ();
+
+    fn handle(&mut self, Dismiss(member): Dismiss, _: &mut Context<Self>) {
+        self.adopt_arrivals();
+        let key = member.vitals().state.lock().slot as usize;
+        // It may have ended already, and its key may be another child's by now.
+        let slot = self.slots.get(key).filter(|slot| Arc::ptr_eq(&slot.member, &member));
+        if let Some(slot) = slot.filter(|slot| slot.state != State::Gone) {
+            self.stop(key, slot.part_in(Stop::End { revive: true }), false);
+        }
     }
 }
 
