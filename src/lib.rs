@@ -1,6 +1,88 @@
-//! An actor system that Rust applications embed.
+//! Callboard is an actor system that a Rust application embeds. It supervises the application's
+//! services, and gives them durable batching and delivery.
+//!
+//! **What it has acknowledged as stored survives any crash or power cut, and nothing is dropped
+//! silently.**
+//!
+//! # A service
+//!
+//! ```
+//! use std::collections::HashMap;
+//!
+//! use callboard::prelude::*;
+//!
+//! #[derive(Default)]
+//! struct Stock {
+//!     on_hand: HashMap<String, u32>,
+//! }
+//!
+//! #[service]
+//! impl Stock {
+//!     pub async fn restock(&mut self, sku: String, n: u32) -> u32 {
+//!         let count = self.on_hand.entry(sku).or_default();
+//!         *count += n;
+//!         *count
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Error> {
+//!     let mut app = Supervisor::new("shop");
+//!     let stock = app.child("stock", Stock::default); // a StockHandle, for any thread
+//!     let system = app.start().await?;
+//!
+//!     stock.tell().restock("tea".into(), 1).await?; // waits only for mailbox room
+//!     assert_eq!(stock.restock("tea".into(), 3).await?, 4); // waits for the answer
+//!     system.shutdown().await?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! # An outbox
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use callboard::prelude::*;
+//!
+//! #[derive(serde::Serialize)]
+//! struct Click {
+//!     page: &'static str,
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Error> {
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("clicks.redb");
+//! # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+//! # let url = format!("http://{}/", listener.local_addr()?);
+//! # let (seen, mut collector) = tokio::sync::mpsc::channel(1);
+//! # let collect = axum::routing::post(async move |body: String| seen.send(body).await.unwrap());
+//! # tokio::spawn(axum::serve(listener, axum::Router::new().route("/", collect)).into_future());
+//! let mut app = Supervisor::new("shop");
+//! let clicks = Outbox::at(path)
+//!     .batch(Batching::up_to(500).within(Duration::from_millis(200)))
+//!     .deliver_to(Http::post(url)?);
+//! let clicks = app.child("clicks", clicks);
+//! let system = app.start().await?;
+//!
+//! clicks.push(&Click { page: "home" }).await?; // on disk now
+//! assert_eq!(collector.recv().await.unwrap(), r#"[{"page":"home"}]"#);
+//! system.shutdown().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `store` | on | The module `store`: keyspaces and queues in one file. |
+//! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store`. |
+//! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
+#[cfg(doctest)]
 mod manual;
 
 #[cfg(feature = "delivery")]

@@ -1,9 +1,16 @@
 //! Runs the samples in the manual as doctests.
 
-#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 #[doc = include_str!("../docs/actors.md")]
 struct Actors;
 
-#[cfg(doctest)]
+#[doc = include_str!("../docs/delivery.md")]
+struct Delivery;
+
 #[doc = include_str!("../docs/guarantees.md")]
 struct Guarantees;
+
+#[doc = include_str!("../docs/store.md")]
+struct Store;

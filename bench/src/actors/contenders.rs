@@ -43,21 +43,38 @@ impl Sum {
     }
 }
 
-impl Counter for SumHandle {
-    const BOUNDED: bool = true;
+#[derive(Default)]
+pub struct AsyncSum(Sum);
 
-    async fn add(&self, n: u64) -> Done {
-        Ok(self.tell().add(n).await?)
-    }
-
-    async fn add_and_get(&self, n: u64) -> Done<u64> {
-        Ok(SumHandle::add(self, n).await?)
-    }
-
-    async fn add_all(&self, numbers: std::ops::Range<u64>) -> Done {
-        Ok(self.tell_all(numbers.map(SumMessage::add)).await?)
+#[service]
+impl AsyncSum {
+    pub async fn add(&mut self, n: u64) -> u64 {
+        self.0.add(n)
     }
 }
+
+macro_rules! counter_for_service {
+    ($handle:ident, $message:ident) => {
+        impl Counter for $handle {
+            const BOUNDED: bool = true;
+
+            async fn add(&self, n: u64) -> Done {
+                Ok(self.tell().add(n).await?)
+            }
+
+            async fn add_and_get(&self, n: u64) -> Done<u64> {
+                Ok($handle::add(self, n).await?)
+            }
+
+            async fn add_all(&self, numbers: std::ops::Range<u64>) -> Done {
+                Ok(self.tell_all(numbers.map($message::add)).await?)
+            }
+        }
+    };
+}
+
+counter_for_service!(SumHandle, SumMessage);
+counter_for_service!(AsyncSumHandle, AsyncSumMessage);
 
 pub struct Add(u64);
 

@@ -5,7 +5,7 @@ pub mod crowd;
 pub mod setups;
 mod work;
 
-use self::contenders::{Actix, Kameo, Ractor};
+use self::contenders::{Actix, AsyncSum, Kameo, Ractor, Sum};
 use self::setups::Setup;
 use self::work::Work;
 use crate::measure::Row;
@@ -25,6 +25,10 @@ pub fn rows() -> Vec<Row> {
     ];
     rows.extend(crowd::rows());
     rows.extend([
+        async_row("tell-async", Setup::OneThread, Work::Tells(1_000_000)),
+        async_row("tell-bulk-async", Setup::OneThread, Work::BulkTells(1 << 20)),
+        async_row("call-async", Setup::OneThread, Work::Calls(500_000)),
+        row("call-blocking", None, Setup::PlainThread, Work::Calls(10_000)),
         row("tell-many", None, Setup::Tokio, Work::Tellers { tellers: 256, count: 256 * 4000 }),
         row("call-few", None, Setup::Tokio, Work::Callers { callers: 4, count: 40_000 }),
     ]);
@@ -32,8 +36,16 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn row(name: &'static str, target: Option<f64>, setup: Setup, work: Work) -> Row {
-    Row::new(name, target, move || setup.run_ours(work))
-        .peer("actix", move || setup.run_peer::<Actix>(work))
+    with_peers(Row::new(name, target, move || setup.run_ours::<Sum>(work)), setup, work)
+}
+
+/// The same with an `async` handler in Callboard. The peers' handlers stay as they are.
+fn async_row(name: &'static str, setup: Setup, work: Work) -> Row {
+    with_peers(Row::new(name, None, move || setup.run_ours::<AsyncSum>(work)), setup, work)
+}
+
+fn with_peers(row: Row, setup: Setup, work: Work) -> Row {
+    row.peer("actix", move || setup.run_peer::<Actix>(work))
         .peer("ractor", move || setup.run_peer::<Ractor>(work))
         .peer("kameo", move || setup.run_peer::<Kameo>(work))
 }

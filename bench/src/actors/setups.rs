@@ -2,12 +2,12 @@
 
 use std::thread;
 
-use callboard::{Blocking, BoxError, Supervisor, service};
+use callboard::{Actor, Blocking, BoxError, Supervisor, service};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
-use super::contenders::{Counter, Peer, Sum, SumHandle};
+use super::contenders::{Counter, Peer};
 use super::work::Work;
 use crate::measure::Cost;
 
@@ -19,25 +19,27 @@ pub enum Setup {
     TwoThreads,
     /// The same, with both threads held to one core.
     OneCore,
+    /// The caller blocking a plain thread, and the actor on another.
+    PlainThread,
     /// The caller in a task on a two-worker tokio runtime, and the actor wherever its library puts it.
     Tokio,
 }
 
 /// A caller that shares its thread with the actor that it calls.
-struct Neighbour(SumHandle);
+struct Neighbour<C>(C);
 
 #[service]
-impl Neighbour {
+impl<C: Counter> Neighbour<C> {
     pub async fn run(&self, work: Work) -> Cost {
         work.run(self.0.clone(), true).await
     }
 }
 
 impl Setup {
-    pub fn run_ours(self, work: Work) -> Cost {
+    pub fn run_ours<A: Actor<Handle: Counter> + Default>(self, work: Work) -> Cost {
         self.on_its_cores(|| {
             let mut app = Supervisor::new("bench");
-            let sum = app.child("sum", Sum::default);
+            let sum = app.child("sum", A::default);
             let neighbour = app.child("neighbour", {
                 let sum = sum.clone();
                 move || Neighbour(sum.clone())
@@ -78,6 +80,9 @@ impl Setup {
     }
 
     fn call_from_outside(self, counter: impl Counter, work: Work) -> Cost {
+        if matches!(self, Self::PlainThread) {
+            return work.run(counter, false).blocking();
+        }
         let runtime = if matches!(self, Self::Tokio) { two_workers()? } else { one_thread()? };
         runtime.block_on(runtime.spawn(work.run(counter, false)))?
     }

@@ -136,3 +136,22 @@ fn a_spawn_is_refused_before_the_start_at_the_limit_under_a_taken_name_and_after
         assert_eq!(spawn("c").unwrap_err(), "app/c: its supervisor has stopped");
     });
 }
+
+#[test]
+fn a_spawner_drains_and_removes_an_actor_or_a_whole_subtree() {
+    run(async |_| {
+        let (system, declared, journal) = solo(|child| child).await;
+        let mut subtree = Supervisor::subtree();
+        let inner = subtree.child("inner", journal.worker("inner"));
+        system.spawner().spawn("tree", subtree).unwrap();
+        let actor = system.spawner().spawn("actor", journal.worker("actor")).unwrap();
+        for (name, handle) in [("tree", &inner), ("actor", &actor), ("w", &declared)] {
+            handle.tell_all((0..10).map(WorkerMessage::note)).await.unwrap();
+            assert!(system.spawner().stop(name).await);
+            assert!(handle.is_closed());
+            assert_eq!(journal.notes(), Vec::from_iter(0..10), "{name}");
+        }
+        assert!(!system.spawner().stop("tree").await);
+        system.shutdown().await.unwrap();
+    });
+}

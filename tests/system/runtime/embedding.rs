@@ -110,3 +110,27 @@ async fn a_sender_that_never_has_to_wait_still_lets_its_executor_run() {
     }
     assert!(neighbour.is_finished());
 }
+
+#[test]
+fn crowds_of_callers_are_answered_on_runtimes_that_come_and_go_even_if_some_block() {
+    let journal = Journal::default();
+    let mut app = Supervisor::new("app");
+    let worker = app.child("w", journal.worker("w"));
+    let _system = app.start().blocking().unwrap();
+    for workers in [1, 2, 1, 3] {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(workers).build().unwrap();
+        let callers = (0..64).map(|caller| {
+            let worker = worker.clone();
+            runtime.spawn(async move {
+                for call in 0..100 {
+                    // A blocked worker cannot run the task that wakes its other callers.
+                    let add = worker.add(1).no_timeout();
+                    if call == caller { add.blocking() } else { add.await }.unwrap();
+                }
+            })
+        });
+        runtime.block_on(futures_util::future::try_join_all(callers)).unwrap();
+    }
+    assert_eq!(worker.add(0).blocking(), Ok(4 * 64 * 100));
+}

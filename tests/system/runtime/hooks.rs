@@ -65,3 +65,30 @@ fn idle_runs_once_per_quiet_spell_and_a_message_puts_it_off() {
         }
     });
 }
+
+#[test]
+fn a_stop_hook_that_hangs_after_the_actor_stopped_itself_is_cut_off() {
+    struct Quitter;
+
+    #[service]
+    impl Quitter {
+        pub fn quit(&mut self, cx: &mut Context<Self>) {
+            cx.stop();
+        }
+
+        #[hook]
+        async fn stopping(&mut self) {
+            std::future::pending().await
+        }
+    }
+
+    run(async |kit| {
+        let mut app = Supervisor::new("app");
+        let quitter = app.child("quitter", Child::new(|| Quitter).stop_within(secs(3)));
+        let _system = app.start().await.unwrap();
+        let mut exits = quitter.monitor();
+        quitter.quit().await.unwrap();
+        assert!(matches!(exits.next_exit().await.unwrap().reason, callboard::ExitReason::Killed));
+        assert_eq!(kit.elapsed(), secs(3));
+    });
+}

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use actix::{ActorContext, Context};
 
 use super::{DISCARD, Phase, Supervising};
-use crate::control::{News, Round, Stop};
+use crate::control::{News, Parent, Round, Stop};
 use crate::member::Member;
 use crate::supervisor::slot::State;
 use crate::{ExitReason, clock};
@@ -98,6 +98,16 @@ impl Supervising {
         if how != Stop::Pause {
             self.branch.close();
             self.adopt_arrivals();
+        }
+        // A subtree that is stopped soon after it was spawned still owes its messages a run.
+        let is_subtree = matches!(self.parent, Parent::Supervisor(..));
+        if is_subtree
+            && how == (Stop::End { revive: true })
+            && matches!(self.phase, Phase::Down | Phase::Starting)
+        {
+            for (_, slot) in &mut self.slots {
+                slot.revivable |= !slot.was_told_to_start || slot.state == State::Starting;
+            }
         }
         self.phase = Phase::Stopping(how);
         self.to_start.clear();
