@@ -99,7 +99,7 @@ pub mod prelude {
     #[cfg(feature = "store")]
     pub use crate::store::Store;
     pub use crate::{
-        Actor, ActorHandle, Backoff, Blocking, Child, Context, Error, Handle, Outcome, Placement,
-        Reply, Restart, Restarts, ServiceHandle, Strategy, Supervisor, System, service,
+        Actor, ActorHandle, Backoff, Blocking, CallError, Child, Context, Error, Handle, Outcome,
+        Placement, Reply, Restart, Restarts, ServiceHandle, Strategy, Supervisor, System, service,
     };
 }

@@ -12,6 +12,10 @@ use crate::{ActorHandle, BoxError, Context, Report};
 ///
 /// Only [`handle`](Self::handle) is required.
 #[allow(async_fn_in_trait, unused_variables)]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an actor",
+    note = "put `#[service]` on one impl block of `{Self}`, which may be its impl of a service trait"
+)]
 pub trait Actor: Sized + 'static {
     /// The protocol: everything that can be sent to this actor.
     type Message: Send + 'static;

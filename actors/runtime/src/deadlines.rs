@@ -16,11 +16,16 @@ pub struct DeadlineId(Instant, u64);
 
 impl<K> Default for Deadlines<K> {
     fn default() -> Self {
-        Self { due: BTreeMap::new(), added: 0 }
+        Self::new()
     }
 }
 
 impl<K> Deadlines<K> {
+    /// No deadlines.
+    pub const fn new() -> Self {
+        Self { due: BTreeMap::new(), added: 0 }
+    }
+
     /// Makes `key` due at `at`. Keys due at the same instant come out in the order they went in.
     pub fn insert(&mut self, at: Instant, key: K) -> DeadlineId {
         self.added += 1;

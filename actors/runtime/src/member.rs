@@ -10,7 +10,7 @@ use tokio::sync::broadcast;
 use crate::cell::Cell;
 use crate::monitor::{self, Exit, Monitor};
 use crate::system::Shared;
-use crate::{ExitReason, Health};
+use crate::{ExitReason, Health, Leftover};
 
 /// An actor's mailbox or a supervisor's branch, whatever its message type.
 pub(crate) trait Member: Any + Send + Sync {
@@ -35,6 +35,11 @@ pub(crate) trait Member: Any + Send + Sync {
         self.depth() > 0
             || self.vitals().outside_queue().is_some_and(|queue| !queue.is_empty())
             || self.children().iter().any(|child| child.has_backlog())
+    }
+
+    /// Whether it has no messages and will get none, so that a restart would serve no purpose.
+    fn is_spent(&self) -> bool {
+        false
     }
 
     fn set_capacity(&self, _capacity: usize) {}
@@ -100,8 +105,8 @@ pub(crate) struct Rare {
     pub stalls: u64,
     pub parting_note: Option<String>,
     pub outside_queue: Option<Weak<dyn OutsideQueue>>,
-    last_exit: Option<ExitReason>,
-    exits: u64,
+    pub last_exit: Option<ExitReason>,
+    pub exits: u64,
     monitors: Option<broadcast::Sender<Exit>>,
 }
 
@@ -167,6 +172,20 @@ impl Vitals {
         if let Some(monitors) = &rare.monitors {
             let _ = monitors.send(Exit { path, reason: reason.clone(), number: rare.exits });
         }
+    }
+
+    /// What a report should say about a member that has ended, with `failure` on the way, and that
+    /// had `unhandled_before` when it was told to stop.
+    pub fn leftover(&self, unhandled_before: u64, failure: Option<ExitReason>) -> Option<Leftover> {
+        let state = self.state.lock();
+        let unhandled = state.unhandled - unhandled_before;
+        let note = state.rare().and_then(|rare| rare.parting_note.clone());
+        (unhandled > 0 || failure.is_some() || note.is_some()).then(|| Leftover {
+            path: self.path(),
+            unhandled,
+            failure,
+            note,
+        })
     }
 
     /// Marks the member as gone for good, which ends its monitors.

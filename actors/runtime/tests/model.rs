@@ -1,6 +1,9 @@
-//! A model check of the mailbox's queue and reply slot: loom runs each test under every
-//! interleaving of its threads, and reports a lost wake-up as a deadlock.
+//! A model check of the mailbox's queue, the reply slot and the bell: loom runs each test under
+//! every interleaving of its threads, and reports a lost wake-up as a deadlock.
 
+#[allow(dead_code)]
+#[path = "../src/wake/door.rs"]
+mod door;
 #[allow(dead_code)]
 #[path = "../src/mailbox/queue.rs"]
 mod queue;
@@ -15,6 +18,7 @@ mod sync {
     pub use loom::sync::Arc;
     pub use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+    #[derive(Default)]
     pub struct Mutex<T>(loom::sync::Mutex<T>);
 
     impl<T> Mutex<T> {
@@ -48,8 +52,9 @@ mod sync {
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
+use door::Door;
 use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 use queue::{NoRoom, Queue};
@@ -185,5 +190,33 @@ fn an_answer_wakes_the_callers_latest_waker() {
             }
         };
         assert_eq!(outcome, Ok(7));
+    });
+}
+
+/// Rings, and returns once that has woken this thread.
+fn ring_and_wait(door: &Arc<Door>) -> JoinHandle<()> {
+    let (door, mut rung) = (door.clone(), false);
+    thread::spawn(move || {
+        block_on(poll_fn(|task| {
+            if std::mem::replace(&mut rung, true) {
+                return Poll::Ready(());
+            }
+            door.ring(task.waker().clone());
+            Poll::Pending
+        }));
+    })
+}
+
+#[test]
+fn rings_are_answered_whether_the_attendant_is_asleep_awake_or_leaving() {
+    model(|| {
+        let door = Arc::new(Door::default());
+        let arrived = std::pin::pin!(door.sleep()).poll(&mut Context::from_waker(Waker::noop()));
+        assert!(arrived.is_pending());
+        let ringers = [ring_and_wait(&door), ring_and_wait(&door)];
+        block_on(door.sleep());
+        door.answer(&mut Vec::new());
+        door.leave();
+        ringers.into_iter().for_each(|ringer| ringer.join().unwrap());
     });
 }

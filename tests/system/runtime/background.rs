@@ -177,3 +177,39 @@ fn timers_at_the_background_limit_do_not_hold_up_a_drain() {
         assert_eq!(journal.notes(), [1]);
     });
 }
+
+#[test]
+fn the_background_limit_holds_up_neither_the_end_of_a_batch_nor_a_closed_mailbox() {
+    #[derive(Default)]
+    struct Grouper(Vec<tokio::sync::oneshot::Sender<()>>);
+
+    #[service]
+    impl Grouper {
+        pub fn join(&mut self, reply: Reply<()>, cx: &mut Context<Self>) {
+            let (flushed, is_flushed) = tokio::sync::oneshot::channel();
+            self.0.push(flushed);
+            cx.spawn(is_flushed, async |_, _, _| reply.send(()));
+        }
+
+        pub fn set_timer(&mut self, cx: &mut Context<Self>) {
+            cx.after(secs(3600), async |_, _| {});
+        }
+
+        #[hook]
+        fn emptied(&mut self) {
+            self.0.clear();
+        }
+    }
+
+    run(async |kit| {
+        let mut app = Supervisor::new("app");
+        let grouper = app.child("grouper", Child::new(Grouper::default).background_limit(2));
+        let _system = app.start().await.unwrap();
+        assert_eq!(callboard::call_all([grouper.join(), grouper.join()]).await, [Ok(()), Ok(())]);
+        grouper.tell_all([(); 3].map(|()| GrouperMessage::set_timer())).await.unwrap();
+        kit.settle().await;
+        grouper.close();
+        grouper.monitor().ended().await;
+        assert_eq!(kit.elapsed(), secs(0));
+    });
+}

@@ -147,11 +147,41 @@ fn a_spawner_drains_and_removes_an_actor_or_a_whole_subtree() {
         let actor = system.spawner().spawn("actor", journal.worker("actor")).unwrap();
         for (name, handle) in [("tree", &inner), ("actor", &actor), ("w", &declared)] {
             handle.tell_all((0..10).map(WorkerMessage::note)).await.unwrap();
-            assert!(system.spawner().stop(name).await);
+            assert!(system.spawner().stop(name).await.unwrap());
             assert!(handle.is_closed());
             assert_eq!(journal.notes(), Vec::from_iter(0..10), "{name}");
         }
-        assert!(!system.spawner().stop("tree").await);
+        for name in ["tree", "w"] {
+            assert!(!system.spawner().stop(name).await.unwrap());
+        }
+        system.shutdown().await.unwrap();
+    });
+}
+
+#[test]
+fn a_spawner_says_what_its_stop_lost() {
+    run(async |_| {
+        let (system, _, journal) = solo(|child| child).await;
+        let mut subtree = Supervisor::subtree();
+        let inner = subtree.child("inner", journal.worker("inner"));
+        system.spawner().start("tree", subtree).await.unwrap();
+        inner.tell_all([WorkerMessage::hang(), WorkerMessage::note(1)]).await.unwrap();
+        let error = system.spawner().stop("tree").await.unwrap_err().to_string();
+        assert_eq!(
+            error,
+            "app/tree/inner: was cut off at its deadline, 2 messages were not handled"
+        );
+    });
+}
+
+#[test]
+fn a_child_that_nobody_can_reach_any_more_is_not_restarted() {
+    run(async |kit| {
+        let (system, _, _) = solo(|child| child).await;
+        let child = system.spawner().spawn("d", || Err::<Worker, _>("no luck")).unwrap();
+        drop(child);
+        kit.advance(secs(60)).await;
+        assert!(system.inspect().snapshot_of("app/d").is_none());
         system.shutdown().await.unwrap();
     });
 }

@@ -122,7 +122,7 @@ fn shutdown_leaves_a_blocked_thread_behind_and_answers_every_caller() {
         let report = system.shutdown().blocking().unwrap_err().0;
         assert_eq!(
             report.to_string(),
-            "app/stuck: was left behind on a blocked thread, 2 messages were not handled"
+            "app/stuck: was left behind on a blocked thread, 3 messages were not handled"
         );
         assert_eq!(
             callers.map(|caller| caller.join().unwrap().unwrap_err().kind),
@@ -156,4 +156,46 @@ fn a_factory_that_blocks_for_good_fails_the_start() {
     let child = Child::new(move || released.recv().map(|()| Busy(mpsc::channel().0)));
     app.child("w", child.start_within(ms(20)).stop_within(ms(20)));
     assert_eq!(app.start().blocking().unwrap_err().to_string(), "app/w: did not start within 20ms");
+}
+
+#[test]
+fn handlers_that_turn_slow_after_many_quick_ones_do_not_keep_the_thread() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    /// Its slow handler works until its neighbour has had a turn.
+    struct Toiler(Arc<AtomicBool>, ReliefHandle, u32);
+
+    #[service]
+    impl Toiler {
+        pub fn quick(&self) {}
+
+        pub fn slow(&mut self) -> u32 {
+            let _ = self.1.tell().arrive().try_now();
+            if !self.0.load(Ordering::SeqCst) {
+                self.2 += 1;
+                std::thread::sleep(ms(50));
+            }
+            self.2
+        }
+    }
+
+    struct Relief(Arc<AtomicBool>);
+
+    #[service]
+    impl Relief {
+        pub fn arrive(&self) {
+            self.0.store(true, Ordering::SeqCst);
+        }
+    }
+
+    let (mut app, relieved) = (Supervisor::new("app"), Arc::new(AtomicBool::new(false)));
+    let flag = relieved.clone();
+    let relief = app.child("relief", move || Relief(flag.clone()));
+    let toiler = app.child("toiler", move || Toiler(relieved.clone(), relief.clone(), 0));
+    let _system = app.start().blocking().unwrap();
+    let work =
+        (0..260).map(|n| if n < 130 { ToilerMessage::quick() } else { ToilerMessage::slow() });
+    toiler.tell_all(work).blocking().unwrap();
+    assert!(toiler.slow().blocking().unwrap() < 60);
 }

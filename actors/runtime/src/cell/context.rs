@@ -209,7 +209,16 @@ impl<A: Actor> Context<A> {
     pub(super) fn is_at_limit(&self, limit: usize) -> bool {
         let jobs = self.background.len();
         jobs >= limit
-            && (self.signals.stop.get().is_none() || jobs - self.background.timers() >= limit)
+            && (jobs - self.background.timers() >= limit || !self.mailbox.queue.is_closed())
+    }
+
+    /// Waits until something needs attention, or closing the mailbox has lifted the limit.
+    pub(super) fn below_limit(&self, limit: usize) -> impl Future<Output = ()> {
+        poll_fn(move |task| {
+            self.mailbox.queue.wake_at_change(task.waker());
+            let done = self.signals.attention.get() || !self.is_at_limit(limit);
+            if done { Poll::Ready(()) } else { Poll::Pending }
+        })
     }
 
     pub(super) fn next_question(&self) -> Option<Question> {

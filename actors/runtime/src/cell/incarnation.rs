@@ -3,13 +3,13 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::serve::{attend, serve};
-use super::{Context, Signals};
+use super::{Context, Signals, fairness};
 use crate::control::News;
 use crate::exit::guarded;
 use crate::mailbox::Inbox;
@@ -52,9 +52,7 @@ impl<A: Actor> Body for Blueprint<A> {
     ) -> LocalBoxFuture<'static, (Box<dyn Body>, ExitReason)> {
         Box::pin(async move {
             let reason = self.contain(&signals).await;
-            if signals.message_in_hand.take() {
-                self.inbox.mailbox.lose_message_in_hand();
-            }
+            self.inbox.mailbox.lose_message_in_hand();
             (self as Box<dyn Body>, reason)
         })
     }
@@ -77,6 +75,9 @@ impl<A: Actor> Blueprint<A> {
             poll_fn(|task| {
                 if signals.kill.borrow().is_some() {
                     return Poll::Ready(());
+                }
+                if signals.stop.get().is_none() {
+                    ready!(fairness::poll_turn(task));
                 }
                 signals.found_empty.set(false);
                 let life = life.as_mut().as_pin_mut().expect("it is dropped after the last poll");
@@ -118,6 +119,10 @@ impl<A: Actor> Blueprint<A> {
         let reason = serve(actor, &mut self.inbox, cx, signals, &self.limits).await;
         if reason.is_failure() {
             return reason;
+        }
+        // Its place may have been taken, and its stop hooks would undo its successor's work.
+        if cx.mailbox.is_abandoned() {
+            return ExitReason::Stuck;
         }
         let wound_down = Box::pin(async {
             // An actor that stops by itself has no supervisor timing it.

@@ -3,6 +3,7 @@
 
 mod background;
 mod context;
+mod fairness;
 mod host;
 mod incarnation;
 mod serve;
@@ -39,7 +40,6 @@ pub(crate) enum Question {
 pub(crate) struct Signals {
     /// Something other than the mailbox needs a look before the next message.
     attention: Flag<bool>,
-    message_in_hand: Flag<bool>,
     /// The mailbox has been found empty during this poll.
     found_empty: Flag<bool>,
     stop: Flag<Option<Stop>>,
@@ -75,7 +75,6 @@ impl Cell {
     fn new(body: Box<dyn Body>, member: Arc<dyn Member>, parent: Parent) -> Self {
         let signals = Rc::new(Signals {
             attention: Flag::new(false),
-            message_in_hand: Flag::new(false),
             found_empty: Flag::new(false),
             stop: Flag::new(None),
             kill: RefCell::new(None),

@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
 
 use tracing::{Instrument, Span};
 
+use super::fairness::Slice;
 use super::{Context, Limits, Question, Signals};
 use crate::control::Stop;
 use crate::mailbox::{Envelope, Inbox, Mailbox};
-use crate::{Actor, ExitReason, clock, wake};
+use crate::timeouts::Tick;
+use crate::{Actor, ExitReason, wake};
 
 /// Handles messages until there is a reason not to.
 pub(super) async fn serve<A: Actor>(
@@ -33,7 +34,14 @@ pub(super) async fn serve<A: Actor>(
                 return ExitReason::Shutdown;
             }
             if cx.is_at_limit(limits.background) {
-                cx.attention().await;
+                // The jobs may be waiting for whatever the end of a batch sets off.
+                if in_batch > 0 {
+                    in_batch = 0;
+                    end_batch(actor, inbox, cx).await;
+                    signals.attention.set(true);
+                } else {
+                    cx.below_limit(limits.background).await;
+                }
                 continue;
             }
         }
@@ -50,27 +58,23 @@ pub(super) async fn serve<A: Actor>(
             if cx.exit.is_some() {
                 continue;
             }
-        } else if !inbox.has_batch()
-            && poll_fn(|task| Poll::Ready(look(inbox, signals, task.waker()))).await
-                != Poll::Ready(true)
-        {
+        } else if in_batch == limits.batch_size || !has_more(inbox, signals).await {
             in_batch = 0;
-            actor.emptied(cx).await;
-            cx.restart_idle_timer();
-            continue;
-        } else if in_batch == limits.batch_size {
-            in_batch = 0;
-            actor.batch_limit(cx).await;
+            end_batch(actor, inbox, cx).await;
             continue;
         }
 
         let (mailbox, batch) = inbox.parts();
         let before = batch.len();
-        let rest = before.saturating_sub(slice.stride().min(limits.batch_size - in_batch));
-        signals.message_in_hand.set(true);
+        let (stride, tick) = slice.stride(before);
+        let end = StrideEnd {
+            rest: before.saturating_sub(stride.min(limits.batch_size - in_batch)),
+            tick,
+            signals,
+        };
+        mailbox.set_in_hand(true);
         loop {
-            let Some(Envelope { message, span }) =
-                handle_plain(actor, cx, signals, mailbox, batch, rest)
+            let Some(Envelope { message, span }) = handle_plain(actor, cx, mailbox, batch, end)
             else {
                 break;
             };
@@ -78,11 +82,11 @@ pub(super) async fn serve<A: Actor>(
                 None => actor.handle(message, cx).await,
                 Some(span) => handle_in_span(actor, message, cx, span).await,
             }
-            if batch.len() == rest || signals.attention.get() {
+            if end.is_reached(batch.len()) {
                 break;
             }
         }
-        signals.message_in_hand.set(false);
+        mailbox.set_in_hand(false);
         if mailbox.is_abandoned() {
             return ExitReason::Stuck;
         }
@@ -98,18 +102,46 @@ pub(super) async fn serve<A: Actor>(
     }
 }
 
-/// Pops messages until `rest` are left or something needs attention, and handles them. It stops
-/// early to give back one that needs a future.
+async fn end_batch<A: Actor>(actor: &mut A, inbox: &mut Inbox<A::Message>, cx: &mut Context<A>) {
+    if has_more(inbox, &cx.signals).await {
+        actor.batch_limit(cx).await;
+    } else {
+        actor.emptied(cx).await;
+        cx.restart_idle_timer();
+    }
+}
+
+#[inline]
+fn has_more<M: Send>(inbox: &mut Inbox<M>, signals: &Signals) -> impl Future<Output = bool> {
+    poll_fn(|task| Poll::Ready(look(inbox, signals, task.waker()) == Poll::Ready(true)))
+}
+
+/// When to stop handling messages back to back.
+#[derive(Clone, Copy)]
+struct StrideEnd<'a> {
+    /// How many messages to leave in the batch.
+    rest: usize,
+    tick: Tick,
+    signals: &'a Signals,
+}
+
+impl StrideEnd<'_> {
+    #[inline]
+    fn is_reached(self, left: usize) -> bool {
+        left == self.rest || self.signals.attention.get() || self.tick.has_passed()
+    }
+}
+
+/// Handles messages until `end`. It stops early to give back one that needs a future.
 ///
 /// This is not async, so its variables can live in registers, which makes it three times as quick.
 #[inline]
 fn handle_plain<A: Actor>(
     actor: &mut A,
     cx: &mut Context<A>,
-    signals: &Signals,
     mailbox: &Mailbox<A::Message>,
     batch: &mut VecDeque<Envelope<A::Message>>,
-    rest: usize,
+    end: StrideEnd<'_>,
 ) -> Option<Envelope<A::Message>> {
     while !mailbox.is_abandoned() {
         let envelope = mailbox.queue.pop(batch)?;
@@ -119,7 +151,7 @@ fn handle_plain<A: Actor>(
         if let Some(message) = actor.handle_plain(envelope.message, cx) {
             return Some(Envelope { message, span: None });
         }
-        if batch.len() == rest || signals.attention.get() {
+        if end.is_reached(batch.len()) {
             break;
         }
     }
@@ -202,39 +234,6 @@ pub(super) async fn attend<A: Actor>(actor: &mut A, cx: &mut Context<A>) {
             Question::Act(action, reply) => {
                 reply.send(Err(format!("there is no action {action:?}").into()));
             }
-        }
-    }
-}
-
-/// An actor's turn on its thread. The clock is read between strides of messages, which lengthen
-/// while there is time left, and not at all for a lone message.
-#[derive(Default)]
-struct Slice {
-    messages: usize,
-    since: Option<Instant>,
-}
-
-impl Slice {
-    const TIME: Duration = Duration::from_micros(500);
-    const LONGEST_STRIDE: usize = 128;
-    /// Ends a turn where time does not pass, as in the test kit.
-    const MESSAGES: usize = 1 << 16;
-
-    fn after_yield() -> Self {
-        Self { messages: 1, since: Some(clock::now()) }
-    }
-
-    #[inline]
-    fn stride(&self) -> usize {
-        self.messages.clamp(1, Self::LONGEST_STRIDE)
-    }
-
-    #[inline]
-    fn is_spent_after(&mut self, messages: usize) -> bool {
-        self.messages += messages;
-        self.messages > 1 && {
-            let now = clock::now();
-            now - *self.since.get_or_insert(now) > Self::TIME || self.messages >= Self::MESSAGES
         }
     }
 }

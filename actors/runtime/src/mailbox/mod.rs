@@ -44,6 +44,8 @@ pub(crate) struct Mailbox<M> {
     pub queue: Queue<Envelope<M>>,
     /// The actor's thread did not answer at its last stop, so nothing more will run or be answered.
     abandoned: AtomicBool,
+    /// A handler has begun and not ended.
+    in_hand: AtomicBool,
     /// What is still queued will never run.
     discarding: AtomicBool,
     /// A dynamic child ends with its last handle.
@@ -69,6 +71,11 @@ impl<M> Mailbox<M> {
         self.abandoned.load(Ordering::Acquire)
     }
 
+    #[inline]
+    pub fn set_in_hand(&self, in_hand: bool) {
+        self.in_hand.store(in_hand, Ordering::Relaxed);
+    }
+
     /// Whether the message accepted at `position` was thrown away before a handler took it.
     pub fn has_discarded(&self, position: u64) -> bool {
         self.discarding.load(Ordering::Acquire) && self.queue.popped() <= position
@@ -82,9 +89,11 @@ impl<M: Send + 'static> Mailbox<M> {
         unhandled::report(&self.vitals, UnhandledCause::Discarded, messages);
     }
 
-    /// Counts the message that was in hand when the actor failed.
+    /// Counts the message that was in hand, if any, when the actor failed or was given up on.
     pub fn lose_message_in_hand(&self) {
-        unhandled::report(&self.vitals, UnhandledCause::Interrupted, [None].into_iter());
+        if self.in_hand.swap(false, Ordering::Relaxed) {
+            unhandled::report(&self.vitals, UnhandledCause::Interrupted, [None].into_iter());
+        }
     }
 }
 
@@ -113,7 +122,12 @@ impl<M: Send + 'static> Member for Mailbox<M> {
         self.queue.close();
     }
 
+    fn is_spent(&self) -> bool {
+        self.queue.is_closed() && !self.has_backlog()
+    }
+
     fn abandon(&self) {
+        self.lose_message_in_hand();
         let queued = self.queue.close_and_take();
         let out_of_reach = (self.queue.depth() as usize).saturating_sub(queued.len());
         self.discard(queued);
@@ -136,6 +150,7 @@ impl<M: Send + 'static> Inbox<M> {
         let mailbox = Mailbox {
             queue: Queue::new(DEFAULT_CAPACITY),
             abandoned: AtomicBool::new(false),
+            in_hand: AtomicBool::new(false),
             discarding: AtomicBool::new(false),
             ends_with_handles: AtomicBool::new(false),
             vitals: Vitals::default(),

@@ -199,6 +199,11 @@ impl<T> Queue<T> {
         outcome
     }
 
+    /// Has the receiver woken at the next push, or when the queue is closed.
+    pub fn wake_at_change(&self, waker: &Waker) {
+        Wakeup::register(&mut self.state.lock().receiver, waker);
+    }
+
     /// Takes the next item of the receiver's `batch`, which frees its place.
     #[inline]
     pub fn pop(&self, batch: &mut VecDeque<T>) -> Option<T> {

@@ -11,8 +11,8 @@ use tokio::sync::oneshot;
 
 use super::child::{Child, Node, refused};
 use super::{IntoChild, StartError, Supervising};
-use crate::Failure;
-use crate::member::{Member, Vitals};
+use crate::member::{Member, Status, Vitals};
+use crate::{ExitReason, Failure, ShutdownError, ShutdownReport};
 
 pub(crate) struct Branch {
     pub vitals: Vitals,
@@ -158,15 +158,41 @@ impl Spawner {
         Ok(handle)
     }
 
-    /// Drains and stops the child called `name` for good, within its deadline, and waits until it
-    /// has ended. Gives whether there was such a child. This is how a subtree is removed.
-    pub async fn stop(&self, name: &str) -> bool {
-        let Some(member) = self.0.child(name) else { return false };
-        let monitor = member.vitals().monitor();
+    /// Drains and stops the child called `name` for good, each actor within its deadline, and waits
+    /// until it has ended. This is how a subtree is removed. A child must not await its own stop.
+    ///
+    /// It gives whether such a child was running. It is an error if a message was lost, or an actor
+    /// failed or was cut off. A dynamic child's name is free afterwards; a declared one stays in
+    /// snapshots as stopped.
+    pub async fn stop(&self, name: &str) -> Result<bool, ShutdownError> {
+        let running =
+            |member: &Arc<dyn Member>| member.vitals().state.lock().status != Status::Stopped;
+        let Some(child) = self.0.child(name).filter(running) else { return Ok(false) };
+        let (mut members, mut before) = (vec![child.clone()], Vec::new());
+        while let Some(member) = members.pop() {
+            members.extend(member.children());
+            let state = member.vitals().state.lock();
+            before.push((
+                state.unhandled,
+                state.rare().map_or(0, |rare| rare.exits),
+                member.clone(),
+            ));
+        }
+        let monitor = child.vitals().monitor();
         let supervisor = self.0.children.lock().supervisor.clone();
-        supervisor.inspect(|supervisor| supervisor.do_send(Dismiss(member)));
+        supervisor.inspect(|supervisor| supervisor.do_send(Dismiss(child)));
         monitor.ended().await;
-        true
+
+        let left = before.into_iter().filter_map(|(unhandled, exits, member)| {
+            let state = member.vitals().state.lock();
+            let exit = state
+                .rare()
+                .filter(|rare| rare.exits > exits)
+                .and_then(|rare| rare.last_exit.clone());
+            drop(state);
+            member.vitals().leftover(unhandled, exit.filter(ExitReason::is_failure))
+        });
+        ShutdownReport { failure: None, left: left.collect() }.into_result().map(|_| true)
     }
 
     fn add<H>(&self, name: &str, child: Child<H>, waiter: Option<Waiter>) -> Result<H, StartError> {

@@ -13,7 +13,7 @@ use super::{Restart, Supervising};
 use crate::control::{Order, Round, Stop};
 use crate::member::{Member, Status};
 use crate::threads::Thread;
-use crate::{DeadlineId, ExitReason, Leftover, clock};
+use crate::{DeadlineId, ExitReason, clock};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum State {
@@ -105,18 +105,5 @@ impl Slot {
             *killed = true;
             self.order(Order::Kill(ExitReason::Killed, grace));
         }
-    }
-
-    /// What the shutdown report should say about this child, which has just ended.
-    pub fn leftover(&self, failure: Option<ExitReason>) -> Option<Leftover> {
-        let state = self.member.vitals().state.lock();
-        let unhandled = state.unhandled - self.unhandled_before_stop;
-        let note = state.rare().and_then(|rare| rare.parting_note.clone());
-        (unhandled > 0 || failure.is_some() || note.is_some()).then(|| Leftover {
-            path: self.member.vitals().path(),
-            unhandled,
-            failure,
-            note,
-        })
     }
 }

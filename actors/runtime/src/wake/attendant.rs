@@ -24,17 +24,17 @@ pub(super) async fn attend(bell: &'static Bell) {
 
     impl Drop for Leave {
         fn drop(&mut self) {
-            self.0.leave();
+            self.0.door.leave();
         }
     }
 
     let _leave = Leave(bell);
     let (mut spare, mut odds, mut hot) = (Vec::new(), Odds::EVEN, false);
     let messages = || bell.activity.messages.load(Ordering::Relaxed);
-    bell.sleep().await;
+    bell.door.sleep().await;
     loop {
         let before = messages();
-        bell.answer(&mut spare);
+        bell.door.answer(&mut spare);
         next_round().await;
         let brought = (messages() - before).min(1000) as u32;
         let may_spin = hot && odds.worth_trying();
@@ -45,14 +45,14 @@ pub(super) async fn attend(bell: &'static Bell) {
                 spin::for_a_while((LET_FILL * brought.saturating_sub(1)).min(LET_FILL_MOST));
             }
             Ended::StillBusy => {
-                bell.sleep().await;
+                bell.door.sleep().await;
                 hot = false;
             }
             Ended::IdleSince(since) => {
                 if may_spin {
                     odds.lost();
                 }
-                bell.sleep().await;
+                bell.door.sleep().await;
                 // Spin next time only if spinning would have caught this ring.
                 hot = since.elapsed() < SPIN_LIMIT;
             }
@@ -76,7 +76,7 @@ async fn stay_up(bell: &Bell, may_spin: bool) -> Ended {
         next_round().await;
         if turns() != before {
             busy_rounds += 1;
-            if bell.is_rung() {
+            if bell.door.is_rung() {
                 return Ended::RungWhileBusy;
             } else if busy_rounds == BUSY_ROUNDS {
                 return Ended::StillBusy;
@@ -84,7 +84,7 @@ async fn stay_up(bell: &Bell, may_spin: bool) -> Ended {
         } else if !may_spin {
             return Ended::IdleSince(Instant::now());
         } else {
-            match spin.step(|| bell.is_rung()) {
+            match spin.step(|| bell.door.is_rung()) {
                 Poll::Ready(Ok(())) => return Ended::RungWhileSpinning,
                 Poll::Ready(Err(since)) => return Ended::IdleSince(since),
                 Poll::Pending => {}

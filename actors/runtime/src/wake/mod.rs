@@ -8,6 +8,7 @@
 mod attendant;
 mod bell;
 mod caller;
+mod door;
 mod spin;
 
 use std::cell::Cell;
@@ -95,7 +96,7 @@ impl Wakeup {
     pub fn wake(self) -> bool {
         match self.bell {
             Some(bell) if !BELL.get().is_some_and(|own| ptr::eq(own, bell)) => {
-                bell.ring(self.waker)
+                bell.door.ring(self.waker)
             }
             _ => {
                 self.waker.wake();

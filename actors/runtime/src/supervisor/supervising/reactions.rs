@@ -31,6 +31,8 @@ impl Supervising {
             Verdict::LetGo
         } else if failed_to_start && declared && self.phase == Phase::Starting {
             Verdict::GiveUp
+        } else if slot.member.is_spent() {
+            Verdict::LetGo
         } else {
             let restarts = slot.settings.restarts.as_deref().unwrap_or(&self.restarts);
             slot.history.get_or_insert_default().judge(slot.restart, restarts, &reason)
@@ -81,7 +83,8 @@ impl Supervising {
             return self.start_alone(key);
         }
         (slot.state, slot.thread) = (State::Gone, None);
-        self.control.note_leftover(|| slot.leftover(failure));
+        self.control
+            .note_leftover(|| slot.member.vitals().leftover(slot.unhandled_before_stop, failure));
         self.to_stop.remove(&key);
         self.to_start.remove(&key);
         let dynamic = key >= self.declared;

@@ -4,26 +4,30 @@
 //! the limit into a deadline. Nearly every wait is over before then. So a timeout is never early,
 //! and late by at most a 64th plus [`SWEEP_GAP`].
 
+mod waits;
+
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use slab::Slab;
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
+use self::waits::Waits;
 use crate::clock;
 
 const SHARDS: usize = 16;
-/// A sweep visits every wait, so deadlines this close together share one.
+/// Deadlines this close together share one sweep.
 const SWEEP_GAP: Duration = Duration::from_millis(5);
 /// The real clock's sweeping thread ends after this long without a wait.
 const LINGER: Duration = Duration::from_secs(2);
 const NOT_ASKED: u64 = u64::MAX;
 
 static REAL: Sweeper = Sweeper::new(false);
+/// How many sweeps the real clock has had.
+static SWEEPS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// Replaces [`REAL`] on a thread whose time is virtual.
@@ -38,26 +42,14 @@ pub(crate) struct Sweeper {
     shards: [Shard; SHARDS],
     /// The shortest time, in microseconds, within which a sweep has been asked for.
     asked: AtomicU64,
+    wake_all: AtomicBool,
     changed: Notify,
     has_thread: Mutex<bool>,
     is_virtual: bool,
 }
 
 #[repr(align(128))]
-struct Shard(Mutex<Slab<Wait>>);
-
-struct Wait {
-    waker: Waker,
-    due: Due,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Due {
-    Never,
-    After(Duration),
-    At(Instant),
-    Passed,
-}
+struct Shard(Mutex<Waits>);
 
 /// One wait's limit. It costs nothing until it is first polled.
 pub(crate) struct Timeout {
@@ -92,18 +84,15 @@ impl Filed {
     fn new(limit: Option<Duration>, waker: &Waker) -> Self {
         let sweeper = VIRTUAL.get().unwrap_or(&REAL);
         let shard = &sweeper.shards[SHARD.with(|shard| *shard)];
-        let wait = Wait { waker: waker.clone(), due: limit.map_or(Due::Never, Due::After) };
-        let key = shard.0.lock().insert(wait);
+        let key = shard.0.lock().insert(waker.clone(), limit);
         if let Some(limit) = limit {
-            sweeper.ask(limit);
+            sweeper.ask(limit.as_micros().min(32_000_000) as u64 / 64);
         }
         Self { shard, key }
     }
 
     fn poll(&self, waker: &Waker) -> Poll<()> {
-        let wait = &mut self.shard.0.lock()[self.key];
-        wait.waker.clone_from(waker);
-        if wait.due == Due::Passed { Poll::Ready(()) } else { Poll::Pending }
+        self.shard.0.lock().poll(self.key, waker)
     }
 }
 
@@ -112,34 +101,59 @@ impl Drop for Filed {
     #[inline(never)]
     fn drop(&mut self) {
         // Bound to a name, so that the waker is dropped after the lock is released.
-        let _wait = self.shard.0.lock().remove(self.key);
+        let _waker = self.shard.0.lock().remove(self.key);
     }
 }
 
-/// Has every waiting caller in the process look at its call again.
+/// Has every waiting caller in the process look at its call again, at the next sweep.
 pub(crate) fn wake_all() {
-    for Shard(waits) in &REAL.shards {
-        let wakers: Vec<_> = waits.lock().iter().map(|(_, wait)| wait.waker.clone()).collect();
-        wakers.into_iter().for_each(Waker::wake);
+    let sweeper = VIRTUAL.get().unwrap_or(&REAL);
+    sweeper.wake_all.store(true, Ordering::SeqCst);
+    sweeper.ask(SWEEP_GAP.as_micros() as u64);
+}
+
+/// A way to notice that a few milliseconds have passed, for the price of one load.
+#[derive(Clone, Copy)]
+pub(crate) struct Tick(u64);
+
+impl Tick {
+    /// One that passes only if a sweep happens anyway.
+    #[inline]
+    pub fn unasked() -> Self {
+        Self(SWEEPS.load(Ordering::Acquire))
+    }
+
+    pub fn soon() -> Self {
+        let tick = Self::unasked();
+        if VIRTUAL.get().is_none() {
+            REAL.ask(SWEEP_GAP.as_micros() as u64);
+        }
+        tick
+    }
+
+    #[inline]
+    pub fn has_passed(self) -> bool {
+        SWEEPS.load(Ordering::Relaxed) != self.0
     }
 }
 
 impl Sweeper {
     pub const fn new(is_virtual: bool) -> Self {
         Self {
-            shards: [const { Shard(Mutex::new(Slab::new())) }; SHARDS],
+            shards: [const { Shard(Mutex::new(Waits::new())) }; SHARDS],
             asked: AtomicU64::new(NOT_ASKED),
+            wake_all: AtomicBool::new(false),
             changed: Notify::const_new(),
             has_thread: Mutex::new(false),
             is_virtual,
         }
     }
 
-    fn ask(&self, limit: Duration) {
+    /// Asks for a sweep within `micros`.
+    fn ask(&self, micros: u64) {
         // Virtual sweeps cost no real time, so they can be exact.
-        let micros =
-            if self.is_virtual { 0 } else { limit.as_micros().min(32_000_000) as u64 / 64 };
-        if micros < self.asked.load(Ordering::Relaxed) {
+        let micros = if self.is_virtual { 0 } else { micros };
+        if micros < self.asked.load(Ordering::SeqCst) {
             self.asked.fetch_min(micros, Ordering::Relaxed);
             self.changed.notify_one();
             if !self.is_virtual {
@@ -168,37 +182,25 @@ impl Sweeper {
                 return;
             }
             // Cleared first: a wait that this sweep misses then sees that it has to ask again.
-            self.asked.store(NOT_ASKED, Ordering::Relaxed);
+            self.asked.store(NOT_ASKED, Ordering::SeqCst);
             next = self.sweep();
         }
     }
 
     /// Wakes the waits that are over, and says when to come back.
     fn sweep(&self) -> Option<Instant> {
-        let mut next: Option<Instant> = None;
-        let mut over = Vec::new();
-        for Shard(waits) in &self.shards {
+        SWEEPS.fetch_add(u64::from(!self.is_virtual), Ordering::Release);
+        let (wake_all, mut to_wake) = (self.wake_all.swap(false, Ordering::SeqCst), Vec::new());
+        let deadlines = self.shards.iter().filter_map(|Shard(waits)| {
             let mut waits = waits.lock();
-            // Read under the lock, so that it is no earlier than the start of any wait here.
-            let now = clock::now();
-            for (_, wait) in waits.iter_mut() {
-                if let Due::After(limit) = wait.due {
-                    wait.due = Due::At(clock::later(now, limit));
-                }
-                match wait.due {
-                    Due::At(at) if at <= now => {
-                        wait.due = Due::Passed;
-                        over.push(wait.waker.clone());
-                    }
-                    Due::At(at) => next = Some(next.map_or(at, |next| next.min(at))),
-                    _ => {}
-                }
+            waits.sweep(&mut to_wake);
+            if wake_all {
+                to_wake.extend(waits.wakers());
             }
-            if waits.is_empty() {
-                *waits = Slab::new();
-            }
-        }
-        over.into_iter().for_each(Waker::wake);
+            waits.next_deadline()
+        });
+        let next = deadlines.min();
+        to_wake.into_iter().for_each(Waker::wake);
         let gap = if self.is_virtual { Duration::ZERO } else { SWEEP_GAP };
         next.map(|next| next.max(clock::now() + gap))
     }
