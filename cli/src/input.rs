@@ -3,6 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 use std::{mem, thread};
 
 use encoding_rs::Encoding;
@@ -14,6 +17,8 @@ pub const MAX_LINE_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 256 << 10;
 /// How many reads may wait while a write is on its way to the disk.
 const READ_AHEAD: usize = 8;
+/// Once the input is closed, a reader that stays quiet this long is waiting for more, and holds none.
+const LAST_READ: Duration = Duration::from_millis(100);
 
 /// A file or standard input, not yet being read.
 pub struct Source {
@@ -37,12 +42,14 @@ impl Source {
     /// Starts reading on a thread of its own, since a read cannot be interrupted.
     pub fn start(self) -> Input {
         let (sender, chunks) = mpsc::channel(READ_AHEAD);
+        let closed = Arc::new(AtomicBool::new(false));
+        let is_closed = closed.clone();
         thread::spawn(move || {
-            if let Err(error) = read_chunks(self.reader, &sender) {
+            if let Err(error) = read_chunks(self.reader, &sender, &is_closed) {
                 let _ = sender.blocking_send(Err(error));
             }
         });
-        Input { name: self.name, chunks, taken: Vec::new(), lines_read: 0 }
+        Input { name: self.name, chunks, closed, taken: Vec::new(), lines_read: 0 }
     }
 }
 
@@ -50,6 +57,7 @@ impl Source {
 fn read_chunks(
     reader: impl Read + 'static,
     chunks: &mpsc::Sender<io::Result<Vec<u8>>>,
+    closed: &AtomicBool,
 ) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(READ_BYTES, reader);
     // The decoder would wait for three bytes to look for a mark, holding up a shorter first line.
@@ -63,6 +71,9 @@ fn read_chunks(
     let mut chunk = Vec::new();
     // A line that is already too long is not read to its end.
     while chunk.len() <= MAX_LINE_BYTES + "\r".len() {
+        if closed.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         let bytes = match text.fill_buf() {
             Ok([]) => break,
             Ok(bytes) => bytes,
@@ -85,12 +96,13 @@ fn read_chunks(
 pub struct Input {
     name: String,
     chunks: mpsc::Receiver<io::Result<Vec<u8>>>,
+    closed: Arc<AtomicBool>,
     taken: Vec<io::Result<Vec<u8>>>,
     lines_read: u64,
 }
 
 /// The lines that have come, and what is wrong with the input after them.
-pub struct Lines<'a> {
+pub struct Taken<'a> {
     pub lines: Vec<&'a [u8]>,
     pub problem: Option<String>,
 }
@@ -99,16 +111,18 @@ impl Input {
     /// Waits for lines, and says whether any came before the input ended. It can be cancelled.
     pub async fn wait(&mut self) -> bool {
         self.taken.clear();
-        self.chunks.recv_many(&mut self.taken, READ_AHEAD).await > 0
+        let limit = if self.closed.load(Ordering::Relaxed) { LAST_READ } else { Duration::MAX };
+        let came = tokio::time::timeout(limit, self.chunks.recv_many(&mut self.taken, READ_AHEAD));
+        came.await.is_ok_and(|count| count > 0)
     }
 
     /// Ends the input after what has already been read.
     pub fn close(&mut self) {
-        self.chunks.close();
+        self.closed.store(true, Ordering::Relaxed);
     }
 
     /// What [`wait`](Self::wait) brought, without line endings or blank lines.
-    pub fn lines(&mut self) -> Lines<'_> {
+    pub fn lines(&mut self) -> Taken<'_> {
         let Self { name, taken, lines_read, .. } = self;
         let mut lines = Vec::new();
         let split = taken.iter().try_for_each(|chunk| {
@@ -130,6 +144,6 @@ impl Input {
             }
             Ok(())
         });
-        Lines { lines, problem: split.err() }
+        Taken { lines, problem: split.err() }
     }
 }

@@ -74,15 +74,13 @@ impl Progress {
         let trouble = self.tree.snapshot().iter().find_map(|actor| match &actor.health {
             Health::Good => None,
             Health::Failing(_) if actor.path.ends_with("/store") && !input_ended => None,
-            Health::Degraded(why) | Health::Failing(why) => Some(why.clone()),
+            Health::Degraded(why) => {
+                Some(format!("{why}; the lines are kept, and will be tried again"))
+            }
+            Health::Failing(why) => Some(format!("{why}; nothing has been removed")),
         });
         if trouble != self.trouble {
-            self.bar.suspend(|| match &trouble {
-                Some(why) => {
-                    crate::say(format_args!("{why}; the lines are kept, and will be tried again"))
-                }
-                None => crate::say("delivery works again"),
-            });
+            self.bar.suspend(|| crate::say(trouble.as_deref().unwrap_or("delivery works again")));
             self.trouble = trouble;
         }
     }

@@ -1,7 +1,8 @@
 //! `callboard ship`.
 
 use std::cell::Cell;
-use std::io::{self, Write};
+use std::fs;
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitCode;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use callboard::delivery::Lines;
 use callboard::prelude::*;
 use callboard::{BoxError, SystemOptions};
+use encoding_rs_io::DecodeReaderBytes;
 use indicatif::ProgressBar;
 use tokio::sync::Notify;
 
@@ -50,7 +52,7 @@ pub struct Ship {
     #[arg(long, value_name = "TIME", default_value = "200ms", value_parser = humantime::parse_duration)]
     linger: Duration,
 
-    /// A header for every request; may be repeated
+    /// A header for every request, or @FILE for a file of them; may be repeated
     #[arg(long, value_name = "'K: V'")]
     header: Vec<String>,
 
@@ -61,6 +63,7 @@ pub struct Ship {
 
 impl Ship {
     pub async fn run(self) -> Result<ExitCode, BoxError> {
+        self.check()?;
         let mut app = Supervisor::new("ship");
         let outbox = Outbox::at(&self.store)
             .codec(Lines)
@@ -113,13 +116,49 @@ impl Ship {
         Ok(code.into())
     }
 
+    fn check(&self) -> Result<(), &'static str> {
+        let real = |path| fs::canonicalize(path).ok();
+        if self.linger.is_zero() {
+            Err("--linger must be longer than 0s")
+        } else if self
+            .file
+            .as_ref()
+            .and_then(real)
+            .is_some_and(|file| Some(file) == real(&self.store))
+        {
+            Err("the file to ship and the --store must not be the same")
+        } else {
+            Ok(())
+        }
+    }
+
     fn destination(&self) -> Result<Http, BoxError> {
-        self.header.iter().try_fold(Http::post(&self.to)?, |http, header| {
+        let add = |http: Http, header: &str| {
             // The text is not repeated, as it may be a credential.
             let (name, value) =
                 header.split_once(':').ok_or("a --header needs a colon, as in 'Name: value'")?;
-            Ok(http.header(name.trim(), value.trim())?)
+            Ok::<_, BoxError>(http.header(name.trim(), value.trim())?)
+        };
+        self.header.iter().try_fold(Http::post(&self.to)?, |http, header| {
+            match header.strip_prefix('@') {
+                None => add(http, header),
+                Some(path) => read_headers(path)?
+                    .lines()
+                    .filter(|line| !line.trim().is_empty())
+                    .try_fold(http, add),
+            }
         })
+    }
+}
+
+fn read_headers(path: &str) -> Result<String, String> {
+    const MOST_BYTES: u64 = 64 << 10;
+    let text = fs::File::open(path).map(|file| DecodeReaderBytes::new(file).take(MOST_BYTES + 1));
+    match text.and_then(io::read_to_string) {
+        Ok(text) if text.len() as u64 > MOST_BYTES => {
+            Err(format!("the headers in {path} are over the limit of 64 KiB"))
+        }
+        read => read.map_err(|error| format!("cannot read {path}: {error}")),
     }
 }
 

@@ -99,8 +99,9 @@ fn assert_refused(output: &Output, expected: &str) {
 #[test]
 fn a_file_arrives_in_batches_with_the_headers_and_is_not_sent_again() {
     let (site, collector) = (Site::new(), Collector::answering([Answer::Status(503)]));
-    let headers =
-        ["--header", "Authorization: Bearer a:b", "--header", "content-type:application/x-ndjson"];
+    let headers = ["--header", "Authorization: Bearer a:b", "--header", "@headers"];
+    fs::write(site.0.path().join("headers"), "\u{feff}content-type:application/x-ndjson\r\n\r\n")
+        .unwrap();
     let output = site.ship(
         numbered(0..25),
         &collector.url,
@@ -212,6 +213,24 @@ fn a_signal_stops_it_with_the_backlog_kept() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_signal_stops_it_even_if_nobody_reads_its_output() {
+    let (site, collector) = (Site::new(), Collector::accepting());
+    let (_unread, mut output) = std::os::unix::net::UnixStream::pair().unwrap();
+    output.set_nonblocking(true).unwrap();
+    while output.write(b"x").is_ok() {}
+    output.set_nonblocking(false).unwrap();
+    let mut command = site.command(&collector.url, &["--ack", "--batch", "1"]);
+    let mut ship =
+        command.stdin(Stdio::piped()).stdout(std::os::fd::OwnedFd::from(output)).spawn().unwrap();
+    let mut input = ship.stdin.take().unwrap();
+    input.write_all(b"a\n").unwrap();
+    collector.next();
+    Command::new("kill").arg(ship.id().to_string()).status().unwrap();
+    assert_eq!(ship.wait().unwrap().code(), Some(143));
+}
+
 #[test]
 fn a_failing_collector_is_named_on_standard_error() {
     let (site, collector) = (Site::new(), Collector::always(Answer::Status(401)));
@@ -246,6 +265,7 @@ fn bad_input_gets_one_sentence_and_loses_nothing() {
     first.await_ack(1);
     assert_refused(&site.ship("x\n", &down.url, &[]), "the store store is in use");
     drop(first);
+    fs::write(site.0.path().join("notes"), "some notes").unwrap();
     for (url, arguments, expected) in [
         ("localhost:1/secret", &[][..], "must start with http://"),
         (
@@ -253,7 +273,9 @@ fn bad_input_gets_one_sentence_and_loses_nothing() {
             &["--store", "missing/store"],
             "cannot open the store missing/store: No such file",
         ),
-        (&down.url, &["--store", "input"], "input is not a Callboard store"),
+        (&down.url, &["--store", "input"], "must not be the same"),
+        (&down.url, &["--store", "notes"], "notes is not a Callboard store"),
+        (&down.url, &["--header", "@missing"], "cannot read missing"),
         (&down.url, &["--header", "secret"], "needs a colon"),
         (&down.url, &["--batch", "0"], "batch size must be at least 1, got 0"),
         (&down.url, &["--linger", "0s"], "must be longer than 0s"),

@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use callboard::BoxError;
 use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::collector::Collector;
 use crate::feeder::{Fault, Feeder};
@@ -63,6 +64,9 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> Result<(), BoxError> {
     let lines = options.input.as_deref().map_or_else(|| Ok(input::generate()), input::read)?;
     let collector = Collector::start(&lines, options.to.as_deref()).await?;
+    // Caught, so that the stores are removed.
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let stores = tempfile::tempdir()?;
     println!("Spreading {} lines over 3 nodes, which deliver to {}", lines.len(), collector.name);
 
@@ -75,7 +79,8 @@ async fn run(options: Options) -> Result<(), BoxError> {
     let outcome = tokio::select! {
         fed = async { tokio::try_join!(first.run(), second.run(), third.run()) } => fed.map(drop),
         stalled = collector.watch(PATIENCE) => Err(stalled),
-        _ = tokio::signal::ctrl_c() => Err("interrupted".into()),
+        _ = interrupt.recv() => Err("interrupted".into()),
+        _ = terminate.recv() => Err("interrupted".into()),
     };
     for feeder in &mut feeders {
         feeder.end().await;

@@ -23,15 +23,10 @@ impl Batcher {
         Self { open: OpenBatch::new(rules), in_step: false, waiter: None, timer_is_set: false }
     }
 
-    /// Starts over, and closes batches for the `left` items that an earlier run stored in none.
-    pub(crate) fn begin(&mut self, left: u64, cx: &mut Context<Self>) -> Vec<Cut> {
+    /// Starts over with no items.
+    pub(crate) fn begin(&mut self) {
         self.open.close(Closed::Flush);
         self.in_step = true;
-        let (now, mut cuts) = (cx.clock().now(), Vec::new());
-        // Their sizes do not matter, as they fitted one batch before.
-        (0..left).for_each(|_| self.open.push(0, now, &mut cuts));
-        cuts.extend(self.open.close(Closed::Flush));
-        cuts
     }
 
     /// Adds `items`, and gives the batches that have closed. `None` means that the batcher has been

@@ -8,19 +8,14 @@ use callboard_runtime::{
 
 use crate::Batch;
 
-/// How long a stop waits for an attempt in flight. Its batch is kept either way; waiting only
-/// spares the destination a repeat.
-const LAST_CHANCE: Duration = Duration::from_millis(500);
+/// An attempt that lasts this long is reported, since its own deadline may be far off.
+const SLOW_ATTEMPT: Duration = Duration::from_secs(30);
 /// A longer wait than this, asked for by a destination, is cut to it.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
 
-pub(crate) enum Errand {
-    /// Answered after one attempt, which waits out the backoff from earlier ones. It replaces any
-    /// batch that came before.
-    Deliver(Batch, Reply<Result<(), String>>),
-    /// Gives the batch up, after the attempt in flight.
-    StandDown,
-}
+/// Answered after one attempt, which waits out the backoff from earlier ones. It replaces any batch
+/// that came before.
+pub(crate) struct Errand(pub Batch, pub Reply<Result<(), String>>);
 
 pub(crate) type CourierHandle = Handle<Errand>;
 
@@ -28,7 +23,7 @@ pub(crate) struct Courier<L> {
     /// `None` while an attempt is in flight.
     listener: Option<L>,
     backoff: Backoff,
-    errand: Option<(Batch, Reply<Result<(), String>>)>,
+    errand: Option<Errand>,
     backing_off: bool,
     /// Failures in a row.
     failures: u32,
@@ -48,12 +43,20 @@ impl<L: Listener<Batch>> Courier<L> {
     }
 
     fn attempt(&mut self, cx: &mut Context<Self>) {
-        let Some((batch, _)) = self.errand.as_ref().filter(|_| !self.backing_off) else { return };
+        let Some(Errand(batch, _)) = self.errand.as_ref().filter(|_| !self.backing_off) else {
+            return;
+        };
         let Some(mut listener) = self.listener.take() else { return };
         let (batch, bounds) = (batch.clone(), batch.bounds);
         self.attempts += 1;
+        let slow = cx.after(SLOW_ATTEMPT, async |_, cx| {
+            cx.set_health(Health::Degraded(format!(
+                "an attempt has had no answer for {SLOW_ATTEMPT:?}"
+            )));
+        });
         let attempt = async move { (listener.receive(batch).await, listener) };
         cx.when(attempt, async move |this, (outcome, listener), cx| {
+            slow.cancel();
             this.listener = Some(listener);
             let result = match outcome {
                 Outcome::Done => Ok(()),
@@ -65,7 +68,9 @@ impl<L: Listener<Batch>> Courier<L> {
                 Ok(()) => this.succeeded(cx),
                 Err((why, wait)) => this.failed(why, *wait, cx),
             }
-            if let Some((_, reply)) = this.errand.take_if(|(batch, _)| batch.bounds == bounds) {
+            if let Some(Errand(_, reply)) =
+                this.errand.take_if(|Errand(batch, _)| batch.bounds == bounds)
+            {
                 reply.send(result.map_err(|(why, _)| why));
             }
             this.attempt(cx);
@@ -76,8 +81,8 @@ impl<L: Listener<Batch>> Courier<L> {
         let failures = std::mem::take(&mut self.failures);
         if failures > 0 {
             tracing::info!(actor = %cx.path(), failures, "delivery works again");
-            cx.set_health(Health::Good);
         }
+        cx.set_health(Health::Good);
     }
 
     fn failed(&mut self, why: &str, asked: Option<Duration>, cx: &mut Context<Self>) {
@@ -101,14 +106,8 @@ impl<L: Listener<Batch>> Actor for Courier<L> {
     type Handle = CourierHandle;
 
     async fn handle(&mut self, errand: Errand, cx: &mut Context<Self>) {
-        match errand {
-            Errand::Deliver(batch, reply) => {
-                self.errand = Some((batch, reply));
-                self.attempt(cx);
-            }
-            Errand::StandDown if self.listener.is_some() => self.errand = None,
-            Errand::StandDown => drop(cx.after(LAST_CHANCE, async |this, _| this.errand = None)),
-        }
+        self.errand = Some(errand);
+        self.attempt(cx);
     }
 
     fn report(&self) -> Report {

@@ -109,9 +109,11 @@ impl Poster {
         if status.is_informational() {
             // The real answer is still to come, and must not be taken for the next request's.
             self.client = None;
-        } else {
-            let _ = response.timeout(ANSWER_WITHIN).body().limit(ANSWER_BYTES).await;
+            return Err(format!(
+                "it sent {status} ahead of its answer, which this client cannot read past"
+            ));
         }
+        let _ = response.timeout(ANSWER_WITHIN).body().limit(ANSWER_BYTES).await;
         if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
     }
 }

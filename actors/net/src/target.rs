@@ -61,17 +61,21 @@ impl fmt::Debug for Target {
 
 /// The scheme and host of text that may not be a URL at all.
 fn redact(url: &str) -> String {
-    let (scheme, rest) = url.find("://").map_or(("", url), |at| url.split_at(at + 3));
-    let (user, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("...@", rest));
+    let scheme =
+        url.split_once("://").filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
+    let (scheme, rest) = url.split_at(scheme.map_or(0, |(scheme, _)| scheme.len() + "://".len()));
+    // A password may hold any character, so there is no telling where the host begins.
+    let rest = if rest.contains('@') { "..." } else { rest };
     let (host, more) = rest.find(['/', '?', '#']).map_or((rest, ""), |at| (&rest[..at], "/..."));
-    format!("{scheme}{user}{host}{more}").chars().take(200).collect()
+    format!("{scheme}{host}{more}").chars().take(200).collect()
 }
 
 /// Checks a header. Its value is marked as sensitive, so that it never shows in a log.
 pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), SetupError> {
     let checked_name = HeaderName::try_from(name).map_err(|_| {
-        // What follows a space may be a credential that lost its colon.
-        let shown = name.split(' ').next().unwrap_or_default();
+        // What follows may be a credential that lost its colon.
+        let shown =
+            name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().unwrap_or_default();
         SetupError(format!(
             "the header name starting {shown:?} must be one word, without spaces or separators"
         ))

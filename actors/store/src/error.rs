@@ -1,5 +1,6 @@
 //! What can go wrong with a store.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -51,6 +52,10 @@ impl StoreError {
         cause: impl Into<redb::Error>,
     ) -> Self {
         let cause = match cause.into() {
+            redb::Error::Corrupted(how) => return Self::Damaged(how),
+            redb::Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
+                return Self::Damaged("its file has been cut short".into());
+            }
             redb::Error::Io(cause) => cause.to_string(),
             other => other.to_string(),
         };

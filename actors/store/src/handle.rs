@@ -137,7 +137,18 @@ impl Keyspace {
         Ok(self.scan(key..=key, ScanLimit::default()).await?.pop().map(|row| row.value))
     }
 
-    /// The first rows of `range`, in key order. To read on, scan again from after the last key.
+    /// Sets `key` to `value`, and returns once that is on disk.
+    pub async fn put(
+        &self,
+        key: impl Into<Vec<u8>>,
+        value: impl Into<Vec<u8>>,
+    ) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::new();
+        batch.put(self, key, value);
+        self.store().write(batch).await
+    }
+
+    /// The first rows of `range`, in key order; `""..` is all. To read on, scan again from after the last key.
     pub async fn scan<K: AsRef<[u8]>>(
         &self,
         range: impl RangeBounds<K>,

@@ -83,11 +83,6 @@ impl WriteBatch {
         self.add(keyspace, bytes.iter().sum(), Change::DeleteRange(range))
     }
 
-    /// Whether it holds no change.
-    pub fn is_empty(&self) -> bool {
-        self.tables.is_empty()
-    }
-
     fn add(&mut self, keyspace: &Keyspace, bytes: usize, change: Change) -> &mut Self {
         self.bytes += bytes + CHANGE_OVERHEAD;
         if !self.stores.contains(&keyspace.store().key()) {

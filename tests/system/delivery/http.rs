@@ -79,7 +79,7 @@ async fn any_answer_but_2xx_keeps_the_batch() {
 }
 
 #[tokio::test]
-async fn an_interim_answer_is_passed_over() {
+async fn an_answer_behind_an_interim_one_is_never_taken_for_the_next_batch_s() {
     let hinted =
         Answer::Raw("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
     let collector = Collector::answering([hinted, Answer::Status(200), Answer::Status(500)]);
@@ -158,6 +158,10 @@ fn bad_urls_headers_and_certificates_are_refused_without_showing_secrets() {
         (Http::post("http://localhost:99999"), "must have a port from 1 to 65535"),
         (Http::post("http://localhost:http"), "must have a port from 1 to 65535"),
         (Http::post("http://me:secret@localhost"), "use an Authorization header"),
+        (Http::post("localhost/in?user=a@b.c&token=secret"), "must start with"),
+        (Http::post("localhost/secret?next=http://localhost"), "must start with"),
+        (Http::post("http://me:secret/x@localhost"), "must have a port"),
+        (header("X-Key=secret", "x"), "must be one word"),
         (header("Bearer secret", "x"), "must be one word"),
         (header("X-Key", "secret\r\nHost: other"), "must not hold a line break"),
         (header("content-LENGTH", "1"), "cannot be set"),

@@ -74,3 +74,23 @@ fn abandoned_pushes_to_a_full_outbox_are_held_only_up_to_a_bound() {
         assert_eq!(outbox.status().await.unwrap().accepted, count as u64 + 7);
     });
 }
+
+#[test]
+fn neither_a_full_outbox_nor_a_flush_waits_for_the_open_batch() {
+    for quota in [1, 2000] {
+        rig(async |rig| {
+            let outbox = rig.outbox(Batching::default().within(Duration::MAX)).quota(quota);
+            let outbox = rig.try_start(outbox).await.unwrap();
+            for item in numbers(0..100) {
+                outbox.push(&item).await.unwrap();
+            }
+            let late = async {
+                tokio::task::yield_now().await;
+                tokio::join!(biased; outbox.push("101"), outbox.flush())
+            };
+            let (first, (second, flushed)) = tokio::join!(outbox.push("100"), late);
+            assert!(first.is_ok() && second.is_ok() && flushed.is_ok());
+            assert_eq!(rig.recorder.items(), numbers(0..102));
+        });
+    }
+}

@@ -79,6 +79,8 @@ fn a_batch_is_offered_only_when_those_before_it_are_finished() {
         outbox.push_all(numbers(1..5)).await.unwrap();
         rig.kit.advance(SECOND * 3600).await;
         assert_eq!(rig.recorder.items(), numbers(1..4));
+        let health = rig.inspect().snapshot_of("shop/clicks/courier").unwrap().health;
+        assert_eq!(health, Health::Degraded("an attempt has had no answer for 30s".into()));
     });
 }
 
@@ -108,7 +110,9 @@ fn a_stop_does_not_wait_for_a_destination_that_hangs_or_fails() {
             rig.recorder.react(vec![reaction; 100]);
             outbox.push_all(numbers(0..3)).await.unwrap();
             rig.kit.advance(SECOND * 25).await;
-            let report = rig.system.take().unwrap().shutdown_within(SECOND * 2).await.unwrap();
+            let asked = rig.kit.elapsed();
+            let report = rig.stop().await;
+            assert!(rig.kit.elapsed() - asked <= SECOND / 2);
             assert_eq!(
                 report.to_string(),
                 "shop/clicks/outbox: 3 items are on disk, to be delivered after the next start"
@@ -117,4 +121,19 @@ fn a_stop_does_not_wait_for_a_destination_that_hangs_or_fails() {
             assert!(outbox.flush().await.is_err());
         });
     }
+}
+
+#[test]
+fn a_stop_lets_a_quick_attempt_finish_so_that_it_is_not_repeated() {
+    rig(async |rig| {
+        let slow = async |_: Batch| {
+            tokio::time::sleep(SECOND / 10).await;
+            Outcome::Done
+        };
+        let (system, outbox) = start(rig.outbox(Batching::up_to(1)), slow).await.unwrap();
+        outbox.push("a").await.unwrap();
+        assert!(system.shutdown().await.unwrap().left.is_empty());
+        assert_eq!(rig.kit.elapsed(), SECOND / 10);
+        assert_eq!(rig.start(Batching::up_to(1)).await.status().await.unwrap().delivered, 1);
+    });
 }

@@ -93,6 +93,19 @@ fn a_damaged_header_or_a_shortened_file_is_refused_untouched() {
 }
 
 #[test]
+fn a_store_that_lost_its_mark_of_completion_is_not_made_afresh() {
+    let file = NamedTempFile::new().unwrap();
+    let (system, store) = open(file.path()).unwrap();
+    store.keyspace("k").unwrap().put("kept", "v").blocking().unwrap();
+    drop(system);
+    let mut bytes = fs::read(&file).unwrap();
+    bytes[40..48].fill(0);
+    fs::write(&file, bytes).unwrap();
+    let (_system, store) = open(file.path()).unwrap();
+    assert!(store.keyspace("k").unwrap().get("kept").blocking().unwrap().is_some());
+}
+
+#[test]
 fn damage_in_the_middle_of_the_log_is_not_taken_for_its_end() {
     let (file, copy) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
     let (_system, store) = open(file.path()).unwrap();

@@ -7,8 +7,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use callboard_runtime::{ActorHandle, BoxError, Context, Health, Reply, Report, service};
-use callboard_store::queue::{Items, ItemsBuilder, LaneRecord, Queue};
+use callboard_runtime::{ActorHandle, BoxError, Context, Health, Reply, Report, Task, service};
+use callboard_store::queue::{Closed, Items, ItemsBuilder, LaneRecord, Queue};
 use callboard_store::{Keyspace, StoreError};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -24,6 +24,9 @@ use crate::courier::{CourierHandle, Errand};
 const DEFAULT_LANE: &str = "";
 /// How long a delivery waits for a push to share its commit with. A crash in this time repeats it.
 const SAVE_WITHIN: Duration = Duration::from_millis(5);
+/// How long a stop waits for an attempt in flight. Its batch is kept either way; waiting only
+/// spares the destination a repeat.
+const LAST_CHANCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(super) struct Parts {
@@ -42,7 +45,9 @@ pub(super) struct OutboxActor {
     /// Items in the write in flight, if there is one.
     writing: Option<u64>,
     reading: bool,
-    delivering: bool,
+    delivery: Option<Task>,
+    /// Gives up on the delivery during a stop.
+    last_chance: Option<Task>,
     stopping: bool,
     save_timer_is_set: bool,
     wanted: Wanted,
@@ -55,7 +60,6 @@ pub(super) struct OutboxActor {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Wanted {
     close_by_age: bool,
-    flush: bool,
     save: bool,
 }
 
@@ -81,7 +85,8 @@ impl OutboxActor {
             flushes: VecDeque::new(),
             writing: None,
             reading: false,
-            delivering: false,
+            delivery: None,
+            last_chance: None,
             stopping: false,
             save_timer_is_set: false,
             wanted: Wanted::default(),
@@ -103,11 +108,8 @@ impl OutboxActor {
         if self.flushes.len().is_power_of_two() {
             self.flushes.retain(|(_, reply)| reply.is_awaited());
         }
-        // Pushes that are held up by the quota are left out, or this might never return.
-        let admitted = if self.is_full() { 0 } else { self.pushes.count() };
-        let target = self.lane.accepted() + self.writing.unwrap_or(0) + admitted;
+        let target = self.lane.accepted() + self.writing.unwrap_or(0) + self.pushes.count();
         self.flushes.push_back((target, reply));
-        self.wanted.flush = true;
     }
 
     pub(super) fn status(&self) -> OutboxStatus {
@@ -124,10 +126,15 @@ impl OutboxActor {
 
     #[hook]
     async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
-        // What an earlier run left in no batch has waited long enough.
-        let cuts = self.parts.batcher.begin(self.lane.unbatched()).await?;
-        if !cuts.is_empty() {
-            self.start_write(Pushes::default(), Items::default(), cuts, cx);
+        self.parts.batcher.begin().await?;
+        // The batch that an earlier run left open has waited long enough.
+        if let count @ 1.. = self.lane.unbatched() as u32 {
+            self.start_write(
+                Pushes::default(),
+                Items::default(),
+                vec![Cut { count, closed: Closed::Flush }],
+                cx,
+            );
         }
         self.await_age(cx);
         cx.stream(self.parts.courier.monitor(), async |this, exit, _| {
@@ -152,8 +159,11 @@ impl OutboxActor {
     #[hook]
     async fn stopping(&mut self, cx: &mut Context<Self>) {
         self.stopping = true;
-        // If the courier is not there to hear this, it holds no batch either.
-        let _ = self.parts.courier.tell(Errand::StandDown).try_now();
+        if let Some(delivery) = self.delivery.clone() {
+            let wait = if self.last_error.is_some() { Duration::ZERO } else { LAST_CHANCE };
+            self.last_chance =
+                Some(cx.spawn(cx.clock().sleep(wait), async move |_, (), _| delivery.cancel()));
+        }
         self.advance(cx).await;
     }
 
@@ -200,7 +210,7 @@ impl OutboxActor {
 
     fn answer_flushes(&mut self) {
         // Behind damage, only what is already in memory can still be delivered.
-        let stuck = self.damage.as_ref().filter(|_| !self.delivering);
+        let stuck = self.damage.as_ref().filter(|_| self.delivery.is_none());
         let delivered = self.lane.delivered();
         while let Some((target, reply)) =
             self.flushes.pop_front_if(|(target, _)| *target <= delivered || stuck.is_some())
@@ -217,8 +227,12 @@ impl OutboxActor {
         let save = wanted.save && self.lane.has_unsaved_progress();
         let items = pushes.take_items();
         let mut cuts = Vec::new();
-        if items.count() > 0 || wanted.close_by_age || wanted.flush {
-            let added = self.parts.batcher.add(items.clone(), wanted.flush).await?;
+        // Only delivery makes room, so a full outbox does not wait for its open batch either.
+        let batched = self.lane.accepted() - self.lane.unbatched();
+        let flush =
+            self.is_full() || self.flushes.back().is_some_and(|(target, _)| *target > batched);
+        if items.count() > 0 || wanted.close_by_age || (flush && self.lane.unbatched() > 0) {
+            let added = self.parts.batcher.add(items.clone(), flush).await?;
             cuts = added.ok_or("the batcher was restarted")?;
         }
         if wanted.close_by_age {
@@ -287,25 +301,25 @@ impl OutboxActor {
     }
 
     fn deliver(&mut self, cx: &mut Context<Self>) {
-        if self.delivering {
+        if self.delivery.is_some() {
             return;
         }
         let Some(batch) = self.lane.batch() else { return };
-        self.delivering = true;
         let courier = self.parts.courier.clone();
-        let delivery =
-            async move { courier.call(|reply| Errand::Deliver(batch, reply)).no_timeout().await };
-        cx.spawn(delivery, async |this, delivered, cx| {
-            this.delivering = false;
+        let delivery = async move { courier.call(|reply| Errand(batch, reply)).no_timeout().await };
+        let delivery = cx.spawn(delivery, async |this, delivered, cx| {
+            this.delivery = None;
+            this.last_chance.take().inspect(Task::cancel);
             match delivered {
                 Ok(Ok(())) => this.finish(cx),
                 Ok(Err(why)) => this.last_error = Some(why),
                 Err(error) if error.never_ran() && !this.stopping => return cx.fail(error),
-                // The courier was restarted or stood down. The batch is still the current one.
+                // The courier was restarted. The batch is still the current one.
                 Err(_) => {}
             }
             this.advance(cx).await;
         });
+        self.delivery = Some(delivery);
     }
 
     fn finish(&mut self, cx: &mut Context<Self>) {

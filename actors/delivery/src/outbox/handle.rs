@@ -20,6 +20,8 @@ const PART_BYTES: usize = 1 << 20;
 const UNSTORED_BYTES: usize = 8 << 20;
 /// Counted for each push, so that tiny ones are bounded too.
 const PUSH_OVERHEAD: usize = 256;
+/// Counted for each item, since each may become a batch with a row of its own.
+const ITEM_OVERHEAD: usize = 64;
 
 /// Pushes items to an [`Outbox`](super::Outbox) whose codec is `C`.
 pub struct OutboxHandle<C = Json> {
@@ -98,7 +100,7 @@ impl<C> OutboxHandle<C> {
     async fn store(&self, mut items: ItemsBuilder) -> Result<(), PushError> {
         items.trim();
         let room =
-            self.room.clone().acquire_many_owned((items.size() + PUSH_OVERHEAD) as u32).await;
+            self.room.clone().acquire_many_owned((weight(&items) + PUSH_OVERHEAD) as u32).await;
         self.outbox.push(items, room.expect("it is never closed")).no_timeout().await?
     }
 
@@ -121,6 +123,11 @@ impl<C> OutboxHandle<C> {
 }
 
 #[inline]
+fn weight(items: &ItemsBuilder) -> usize {
+    items.size() + items.count() * ITEM_OVERHEAD
+}
+
+#[inline]
 fn encode<C: Encode<T>, T: ?Sized>(items: &mut ItemsBuilder, item: &T) -> Result<(), PushError> {
     items.push(|out| {
         let start = out.len();
@@ -137,7 +144,7 @@ fn encode_part<C: Encode<T>, T>(
     let mut part = ItemsBuilder::default();
     let mut encoded = Ok(());
     while encoded.is_ok()
-        && part.size() < PART_BYTES
+        && weight(&part) < PART_BYTES
         && let Some(item) = items.next()
     {
         let is_first = part.size() == 0;

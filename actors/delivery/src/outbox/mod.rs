@@ -72,7 +72,7 @@ impl<C: Codec> Outbox<C> {
         Outbox { settings: self.settings, codec: PhantomData }
     }
 
-    /// When batches close. Batches that have closed stay as they are if this changes.
+    /// When batches close. A change applies only to items that are pushed afterwards.
     pub fn batch(mut self, batching: Batching) -> Self {
         self.settings.batching = batching;
         self

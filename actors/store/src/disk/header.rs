@@ -2,8 +2,9 @@
 
 use bytes::Buf;
 
+use super::log;
 use super::medium::{Medium, PAGE};
-use super::{log, tables};
+use super::tables::{self, Tables};
 use crate::StoreError;
 use crate::checksum::{self, seal, unseal};
 use crate::queue::random_id;
@@ -11,7 +12,7 @@ use crate::queue::random_id;
 const MAGIC: [u8; 16] = *b"Callboard store\n";
 const FORMAT_VERSION: u64 = 1;
 const SEALED: usize = MAGIC.len() + 2 * size_of::<u64>() + checksum::BYTES;
-/// Written last when a store is made. It is long, so that damage cannot pass for its absence.
+/// Written last when a store is made.
 const READY: [u8; 8] = *b"complete";
 const READY_AT: usize = 40;
 
@@ -32,7 +33,11 @@ pub(super) fn read_or_create(medium: &Medium) -> Result<u64, StoreError> {
         return Err(StoreError::NewerFormat { path: medium.path.clone(), version });
     }
     if is_blank(&page[READY_AT..]) {
-        return create(medium).map_err(medium.failed("open"));
+        // Tables that can be read are never thrown away, whatever became of the mark.
+        if Tables::open(medium).and_then(|tables| tables.checkpoint()).is_err() {
+            return create(medium).map_err(medium.failed("open"));
+        }
+        medium.write_and_sync(READY_AT as u64, &READY).map_err(medium.failed("open"))?;
     }
     Ok(id)
 }

@@ -41,8 +41,7 @@ impl Log {
         checkpoint: u64,
     ) -> Result<(Self, Vec<TableChanges>), StoreError> {
         let area = medium.read(START, END - START).map_err(medium.failed("open"))?;
-        let damaged =
-            |problem: &str| StoreError::Damaged(format!("{problem}, so it was not opened"));
+        let damaged = |problem: &str| StoreError::Damaged(problem.into());
         let (mut changes, mut next) = (Vec::new(), 0);
         for at in (0..area.len()).step_by(PAGE as usize) {
             // Each record was on disk before the next was begun, so only the last can be torn.
@@ -62,9 +61,11 @@ impl Log {
                 _ => {}
             }
         }
-        // What was read may never have reached the disk, so nothing more may depend on it.
-        let next = if next == 0 { START } else { END };
-        Ok((Self { store, checkpoint, next, buffer: Vec::new() }, changes))
+        // After a crash or a failed sync, what was read may be only in the system's cache.
+        if next > 0 {
+            medium.write_and_sync(START, &area[..next]).map_err(medium.failed("open"))?;
+        }
+        Ok((Self { store, checkpoint, next: START + next as u64, buffer: Vec::new() }, changes))
     }
 
     /// Puts `changes`, which hold about `bytes`, on disk. `false` means that there is no room.

@@ -27,12 +27,19 @@ pub(crate) struct Disk {
 
 impl Disk {
     pub fn open(medium: &Medium) -> Result<Self, StoreError> {
+        Self::read(medium).map_err(|error| match error {
+            StoreError::Damaged(how) => {
+                StoreError::Damaged(format!("{how}, so {} was not opened", medium.path.display()))
+            }
+            other => other,
+        })
+    }
+
+    fn read(medium: &Medium) -> Result<Self, StoreError> {
         let id = header::read_or_create(medium)?;
         // redb would take what is left for a new database.
         if medium.len().map_err(medium.failed("open"))? <= log::END {
-            return Err(StoreError::Damaged(
-                "its file has been cut short, so it was not opened".into(),
-            ));
+            return Err(StoreError::Damaged("its file has been cut short".into()));
         }
         let tables = Tables::open(medium).map_err(medium.failed("open"))?;
         let (log, unapplied) =

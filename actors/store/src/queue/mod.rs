@@ -16,7 +16,7 @@ pub use items::{Items, ItemsBuilder, Iter};
 pub use record::{Bounds, Closed, LaneRecord};
 pub use segment::{Packer, Segment};
 
-use crate::{Keyspace, Row, ScanLimit, StoreError, WriteBatch};
+use crate::{Keyspace, ScanLimit, StoreError, WriteBatch};
 
 const RECORD: u8 = b'a';
 const BOUNDS: u8 = b'b';
@@ -58,7 +58,7 @@ impl Queue {
     /// The next bounds of `lane`, for the batches from item `first` on.
     pub async fn bounds(&self, lane: u64, first: u64) -> Result<Vec<Bounds>, StoreError> {
         let rows = self.keyspace.scan(after(BOUNDS, lane, first), ScanLimit::default()).await?;
-        rows.iter().map(|row| Bounds::decode(&row.value)).collect()
+        up_to_damage(rows.iter().map(|row| Bounds::decode(&row.value)))
     }
 
     /// The next segments of `lane`, from the one that holds item `first`, up to about `bytes` of
@@ -71,21 +71,16 @@ impl Queue {
     ) -> Result<Vec<Segment>, StoreError> {
         // Items usually shrink to a quarter or less. What is read and not unpacked is read again.
         let limit = ScanLimit { rows: 4096, bytes: bytes / 8 };
-        let (mut segments, mut unpacked) = (Vec::new(), 0);
-        for Row { value, .. } in self.keyspace.scan(after(SEGMENT, lane, first), limit).await? {
-            match Segment::unpack(value, self.store_id, lane) {
-                Ok(segment) => {
-                    unpacked += segment.items.size();
-                    segments.push(segment);
-                }
-                Err(damage) if segments.is_empty() => return Err(damage),
-                Err(_) => break,
-            }
-            if unpacked >= bytes {
-                break;
-            }
-        }
-        Ok(segments)
+        let mut rows = self.keyspace.scan(after(SEGMENT, lane, first), limit).await?.into_iter();
+        let mut unpacked = 0;
+        up_to_damage(std::iter::from_fn(|| {
+            let segment = Segment::unpack(
+                rows.next().filter(|_| unpacked < bytes)?.value,
+                self.store_id,
+                lane,
+            );
+            Some(segment.inspect(|segment| unpacked += segment.items.size()))
+        }))
     }
 
     /// Adds a segment, as a [`Packer`] made it, to `batch`.
@@ -120,6 +115,14 @@ impl Queue {
     pub async fn write(&self, batch: WriteBatch) -> Result<(), StoreError> {
         self.keyspace.store().write(batch).await
     }
+}
+
+/// The rows before the first damaged one, or its error if there are none.
+fn up_to_damage<T>(
+    mut rows: impl Iterator<Item = Result<T, StoreError>>,
+) -> Result<Vec<T>, StoreError> {
+    let first = rows.next().transpose()?;
+    Ok(first.into_iter().chain(rows.map_while(Result::ok)).collect())
 }
 
 fn record_key(tag: &str) -> Vec<u8> {
