@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
-use crate::clock;
 use crate::timeouts::Tick;
+use crate::{clock, wake};
 
 /// An actor's turn on its thread. The clock is read between strides of messages, which lengthen
 /// while there is time left, and not at all for a lone message.
@@ -18,7 +18,7 @@ pub(super) struct Slice {
 
 impl Slice {
     const TIME: Duration = Duration::from_micros(500);
-    const LONGEST_STRIDE: usize = 256;
+    const LONGEST_STRIDE: usize = 1024;
     /// A longer stride also ends at a tick, in case its handlers turn slow.
     const UNWATCHED_STRIDE: usize = 2;
     /// Ends a turn where time does not pass, as in the test kit.
@@ -34,7 +34,7 @@ impl Slice {
         if self.since.is_none() && self.messages + waiting > 1 {
             self.since = Some(clock::now());
         }
-        let stride = self.messages.clamp(1, Self::LONGEST_STRIDE).min(waiting);
+        let stride = (self.messages * self.messages).clamp(1, Self::LONGEST_STRIDE).min(waiting);
         (stride, if stride > Self::UNWATCHED_STRIDE { Tick::soon() } else { Tick::unasked() })
     }
 
@@ -51,22 +51,29 @@ impl Slice {
 /// polls were slow. tokio looks only every 61 polls while actors keep waking each other.
 #[inline]
 pub(super) fn poll_turn(task: &mut task::Context<'_>) -> Poll<()> {
-    const POLLS: u8 = 4;
-    const SLOW: Duration = Duration::from_millis(4);
-    thread_local! {
-        static COUNT: Cell<u8> = const { Cell::new(0) };
-        static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
+    match POLLS_LEFT.get().checked_sub(1) {
+        Some(left) => {
+            POLLS_LEFT.set(left);
+            Poll::Ready(())
+        }
+        None => look_at_the_clock(task),
     }
-    COUNT.set((COUNT.get() + 1) % POLLS);
-    if COUNT.get() != 0 {
-        return Poll::Ready(());
-    }
-    // The real clock, since it is real time that a slow handler takes. In the test kit the order of
-    // polls must not depend on it.
+}
+
+thread_local! {
+    static POLLS_LEFT: Cell<u8> = const { Cell::new(0) };
+    static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+#[cold]
+fn look_at_the_clock(task: &mut task::Context<'_>) -> Poll<()> {
+    const QUICK: Duration = Duration::from_micros(100);
+    const SLOW: Duration = Duration::from_millis(5);
     let now = Instant::now();
-    if LAST_LOOK.replace(Some(now)).is_some_and(|last| now - last > SLOW)
-        && crate::wake::on_actor_thread()
-    {
+    let time = now - LAST_LOOK.replace(Some(now)).unwrap_or(now);
+    POLLS_LEFT.set(if time < QUICK { 31 } else { 3 });
+    // In the test kit, the order of polls must not depend on real time.
+    if time > SLOW && wake::on_actor_thread() {
         return pin!(tokio::task::yield_now()).poll(task);
     }
     Poll::Ready(())

@@ -72,6 +72,10 @@ pub(super) async fn serve<A: Actor>(
             tick,
             signals,
         };
+        // From here on, being abandoned ends the tick.
+        if mailbox.is_abandoned() {
+            return ExitReason::Stuck;
+        }
         mailbox.set_in_hand(true);
         loop {
             let Some(Envelope { message, span }) = handle_plain(actor, cx, mailbox, batch, end)
@@ -87,9 +91,6 @@ pub(super) async fn serve<A: Actor>(
             }
         }
         mailbox.set_in_hand(false);
-        if mailbox.is_abandoned() {
-            return ExitReason::Stuck;
-        }
 
         let handled = before - batch.len();
         in_batch += handled;
@@ -143,7 +144,7 @@ fn handle_plain<A: Actor>(
     batch: &mut VecDeque<Envelope<A::Message>>,
     end: StrideEnd<'_>,
 ) -> Option<Envelope<A::Message>> {
-    while !mailbox.is_abandoned() {
+    loop {
         let envelope = mailbox.queue.pop(batch)?;
         if envelope.span.is_some() {
             return Some(envelope);
@@ -152,10 +153,9 @@ fn handle_plain<A: Actor>(
             return Some(Envelope { message, span: None });
         }
         if end.is_reached(batch.len()) {
-            break;
+            return None;
         }
     }
-    None
 }
 
 #[cold]

@@ -132,10 +132,10 @@ impl<M: Send + 'static> Member for Mailbox<M> {
         let out_of_reach = (self.queue.depth() as usize).saturating_sub(queued.len());
         self.discard(queued);
         self.abandoned.store(true, Ordering::Release);
-        let unreachable = (0..out_of_reach).map(|_| None);
-        unhandled::report(&self.vitals, UnhandledCause::Discarded, unreachable);
         // Callers whose messages are on the blocked thread have to find out for themselves.
         timeouts::wake_all();
+        let unreachable = (0..out_of_reach).map(|_| None);
+        unhandled::report(&self.vitals, UnhandledCause::Discarded, unreachable);
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) struct Queue<T> {
     _gap: [u8; 16],
     /// How many items the receiver has popped.
     popped: AtomicU64,
+    /// What `popped` will be when the receiver has finished its batch.
+    taken: AtomicU64,
     /// What `popped` was when the receiver last offered its room to waiting senders.
     offered: AtomicU64,
 }
@@ -69,6 +71,7 @@ impl<T> Queue<T> {
             }),
             _gap: [0; 16],
             popped: AtomicU64::new(0),
+            taken: AtomicU64::new(0),
             offered: AtomicU64::new(0),
         }
     }
@@ -181,6 +184,7 @@ impl<T> Queue<T> {
         let mut state = self.state.lock();
         let woken = (!state.waiting.is_empty()).then(|| self.grant(&mut state));
         let outcome = if !state.items.is_empty() {
+            self.taken.store(state.accepted, Ordering::Relaxed);
             // Neither conversion copies.
             *batch = mem::replace(&mut state.items, mem::take(batch).into()).into();
             Poll::Ready(true)
@@ -208,8 +212,9 @@ impl<T> Queue<T> {
     #[inline]
     pub fn pop(&self, batch: &mut VecDeque<T>) -> Option<T> {
         let item = batch.pop_front()?;
-        // Only the receiver writes this, so it needs no read-modify-write.
-        self.popped.store(self.popped() + 1, Ordering::Relaxed);
+        // Not an increment, which would make each pop wait for the last one's store.
+        self.popped
+            .store(self.taken.load(Ordering::Relaxed) - batch.len() as u64, Ordering::Relaxed);
         Some(item)
     }
 

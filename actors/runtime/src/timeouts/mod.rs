@@ -26,8 +26,8 @@ const LINGER: Duration = Duration::from_secs(2);
 const NOT_ASKED: u64 = u64::MAX;
 
 static REAL: Sweeper = Sweeper::new(false);
-/// How many sweeps the real clock has had.
-static SWEEPS: AtomicU64 = AtomicU64::new(0);
+/// Rises with each sweep of the real clock.
+static TICKS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// Replaces [`REAL`] on a thread whose time is virtual.
@@ -105,8 +105,10 @@ impl Drop for Filed {
     }
 }
 
-/// Has every waiting caller in the process look at its call again, at the next sweep.
+/// Has every waiting caller in the process look at its call again, at the next sweep. Every
+/// [`Tick`] passes at once.
 pub(crate) fn wake_all() {
+    TICKS.fetch_add(1, Ordering::Release);
     let sweeper = VIRTUAL.get().unwrap_or(&REAL);
     sweeper.wake_all.store(true, Ordering::SeqCst);
     sweeper.ask(SWEEP_GAP.as_micros() as u64);
@@ -120,7 +122,7 @@ impl Tick {
     /// One that passes only if a sweep happens anyway.
     #[inline]
     pub fn unasked() -> Self {
-        Self(SWEEPS.load(Ordering::Acquire))
+        Self(TICKS.load(Ordering::Acquire))
     }
 
     pub fn soon() -> Self {
@@ -133,7 +135,7 @@ impl Tick {
 
     #[inline]
     pub fn has_passed(self) -> bool {
-        SWEEPS.load(Ordering::Relaxed) != self.0
+        TICKS.load(Ordering::Relaxed) != self.0
     }
 }
 
@@ -189,7 +191,7 @@ impl Sweeper {
 
     /// Wakes the waits that are over, and says when to come back.
     fn sweep(&self) -> Option<Instant> {
-        SWEEPS.fetch_add(u64::from(!self.is_virtual), Ordering::Release);
+        TICKS.fetch_add(u64::from(!self.is_virtual), Ordering::Release);
         let (wake_all, mut to_wake) = (self.wake_all.swap(false, Ordering::SeqCst), Vec::new());
         let deadlines = self.shards.iter().filter_map(|Shard(waits)| {
             let mut waits = waits.lock();

@@ -9,14 +9,17 @@ use std::time::{Duration, Instant};
 use super::Bell;
 use super::spin::{self, Odds, Spin};
 
-/// About two wake-ups, so that a pair of parked threads can find their way into spinning.
+/// About what it costs to wake a parked thread. A longer spin has taken more from the other threads
+/// than it saved.
+const WAKE_UP: Duration = Duration::from_micros(15);
+/// Several wake-ups, so that a pair of parked threads can find their way into spinning.
 const SPIN_LIMIT: Duration = Duration::from_micros(80);
 /// How many rounds the attendant stays up for while the thread is busy with its own work.
 const BUSY_ROUNDS: u32 = 16;
 /// A receiver that takes each message as it comes keeps pulling the mailbox out of its senders'
 /// caches. So when a ring brought several messages, the next is left for this long per extra one.
 const LET_FILL: Duration = Duration::from_nanos(400);
-const LET_FILL_MOST: Duration = Duration::from_micros(10);
+const LET_FILL_MOST: Duration = Duration::from_micros(25);
 
 /// Serves `bell` until this future is dropped.
 pub(super) async fn attend(bell: &'static Bell) {
@@ -40,8 +43,12 @@ pub(super) async fn attend(bell: &'static Bell) {
         let may_spin = hot && odds.worth_trying();
         match stay_up(bell, may_spin).await {
             Ended::RungWhileBusy => {}
-            Ended::RungWhileSpinning => {
-                odds.won();
+            Ended::RungWhileSpinning(spin) => {
+                if spin.has_lasted(WAKE_UP) {
+                    odds.lost()
+                } else {
+                    odds.won()
+                }
                 spin::for_a_while((LET_FILL * brought.saturating_sub(1)).min(LET_FILL_MOST));
             }
             Ended::StillBusy => {
@@ -62,7 +69,7 @@ pub(super) async fn attend(bell: &'static Bell) {
 
 enum Ended {
     RungWhileBusy,
-    RungWhileSpinning,
+    RungWhileSpinning(Spin),
     StillBusy,
     IdleSince(Instant),
 }
@@ -85,7 +92,7 @@ async fn stay_up(bell: &Bell, may_spin: bool) -> Ended {
             return Ended::IdleSince(Instant::now());
         } else {
             match spin.step(|| bell.door.is_rung()) {
-                Poll::Ready(Ok(())) => return Ended::RungWhileSpinning,
+                Poll::Ready(Ok(())) => return Ended::RungWhileSpinning(spin),
                 Poll::Ready(Err(since)) => return Ended::IdleSince(since),
                 Poll::Pending => {}
             }

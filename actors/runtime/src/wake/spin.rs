@@ -50,6 +50,11 @@ impl Spin {
         Self { limit, since: None }
     }
 
+    #[inline]
+    pub fn has_lasted(&self, time: Duration) -> bool {
+        self.since.is_some_and(|since| since.elapsed() > time)
+    }
+
     /// Looks at `ready` for one step. At the limit, it gives the time at which the spin began.
     #[inline]
     pub fn step(&mut self, ready: impl Fn() -> bool) -> Poll<Result<(), Instant>> {
