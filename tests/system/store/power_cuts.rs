@@ -228,3 +228,12 @@ fn after_an_error_the_store_reopens_by_itself() {
         assert_eq!(health(), callboard::Health::Good);
     });
 }
+
+#[test]
+fn a_power_cut_while_a_store_is_being_made_leaves_one_that_opens() {
+    testkit::run(async |_| {
+        for (seed, first) in (0..70).flat_map(|seed| (0..6).map(move |first| (seed, first))) {
+            assert!(survives(seed, first).await, "the disk did not fail");
+        }
+    });
+}

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 use std::pin::pin;
-use std::task::{self, Poll};
+use std::sync::Arc;
+use std::task::{self, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use crate::timeouts::Tick;
@@ -60,7 +61,10 @@ pub(super) fn poll_turn(task: &mut task::Context<'_>) -> Poll<()> {
     }
 }
 
+const FEW_POLLS: u8 = 3;
+
 thread_local! {
+    static HOLDING: Cell<bool> = const { Cell::new(false) };
     static POLLS_LEFT: Cell<u8> = const { Cell::new(0) };
     static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
 }
@@ -71,10 +75,30 @@ fn look_at_the_clock(task: &mut task::Context<'_>) -> Poll<()> {
     const SLOW: Duration = Duration::from_millis(5);
     let now = Instant::now();
     let time = now - LAST_LOOK.replace(Some(now)).unwrap_or(now);
-    POLLS_LEFT.set(if time < QUICK { 31 } else { 3 });
+    POLLS_LEFT.set(if time < QUICK { 15 } else { FEW_POLLS });
     // In the test kit, the order of polls must not depend on real time.
     if time > SLOW && wake::on_actor_thread() {
-        return pin!(tokio::task::yield_now()).poll(task);
+        HOLDING.set(true);
+        let _ = yield_once(&Arc::new(Release).into());
+    }
+    // All actors are held, or the others would carry on and only this one would wait.
+    if HOLDING.get() {
+        POLLS_LEFT.set(0);
+        return yield_once(task.waker());
     }
     Poll::Ready(())
+}
+
+/// Has `waker` woken once the thread has looked at its timers and sockets.
+fn yield_once(waker: &Waker) -> Poll<()> {
+    pin!(tokio::task::yield_now()).poll(&mut task::Context::from_waker(waker))
+}
+
+struct Release;
+
+impl Wake for Release {
+    fn wake(self: Arc<Self>) {
+        HOLDING.set(false);
+        POLLS_LEFT.set(FEW_POLLS);
+    }
 }

@@ -34,7 +34,9 @@ pub(super) fn read_or_create(medium: &Medium) -> Result<u64, StoreError> {
     }
     if is_blank(&page[READY_AT..]) {
         // Tables that can be read are never thrown away, whatever became of the mark.
-        if Tables::open(medium).and_then(|tables| tables.checkpoint()).is_err() {
+        if length <= log::END
+            || Tables::open(medium).and_then(|tables| tables.checkpoint()).is_err()
+        {
             return create(medium).map_err(medium.failed("open"));
         }
         medium.write_and_sync(READY_AT as u64, &READY).map_err(medium.failed("open"))?;

@@ -69,8 +69,9 @@ impl Medium {
         Ok(self.bytes.len()?)
     }
 
+    /// Returns once the new length is on disk.
     pub(super) fn set_len(&self, length: u64) -> Result<(), redb::Error> {
-        Ok(self.bytes.set_len(length)?)
+        Ok(self.bytes.set_len(length).and_then(|()| self.bytes.sync_data())?)
     }
 
     pub(super) fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>, redb::Error> {
