@@ -13,7 +13,7 @@ use callboard::BoxError;
 use crate::events;
 use crate::measure::{Cost, Row, check, nanos_each};
 
-const LINES: u64 = 400_000;
+const LINES: u64 = 200_000;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 static INPUT: LazyLock<Vec<u8>> = LazyLock::new(|| {

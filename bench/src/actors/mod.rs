@@ -18,7 +18,7 @@ pub fn rows() -> Vec<Row> {
         row("tell-bulk", Some(12.0), Setup::OneThread, Work::BulkTells(1 << 20)),
         row("call-local", Some(0.8), Setup::OneThread, Work::Calls(500_000)),
         row("call-cross", Some(5.0), Setup::TwoThreads, Work::Calls(10_000)),
-        row("call-tokio", Some(0.6), Setup::Tokio, Work::Calls(20_000)),
+        row("call-tokio", Some(0.6), Setup::Tokio, Work::Calls(100_000)),
         row("call-one-core", Some(0.9), Setup::OneCore, Work::Calls(20_000)),
         row("call-cpu", Some(0.8), Setup::TwoThreads, Work::PacedCalls(500)),
         row("call-many", Some(2.0), Setup::Tokio, many(256 * 1500)),

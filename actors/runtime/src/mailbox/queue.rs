@@ -185,7 +185,8 @@ impl<T> Queue<T> {
         let woken = (!state.waiting.is_empty()).then(|| self.grant(&mut state));
         let outcome = if !state.items.is_empty() {
             self.taken.store(state.accepted, Ordering::Relaxed);
-            // Neither conversion copies.
+            // Once the empty batch starts at its front, neither conversion copies.
+            batch.clear();
             *batch = mem::replace(&mut state.items, mem::take(batch).into()).into();
             Poll::Ready(true)
         } else if state.closed {

@@ -53,7 +53,7 @@ impl<T> Reply<T> {
         // It is empty now, and a one-way message should not pay for a call of its destructor.
         std::mem::forget(self);
         if let Some(slot) = slot {
-            slot.fill(Ok(value));
+            Slot::answer(slot, value);
         }
     }
 
@@ -67,8 +67,7 @@ impl<T> Drop for Reply<T> {
     #[inline]
     fn drop(&mut self) {
         if let Some(slot) = self.0.take() {
-            let panicking = std::thread::panicking();
-            slot.fill(Err(if panicking { Dropped::InPanic } else { Dropped::Calmly }));
+            slot.leave_unanswered();
         }
     }
 }
@@ -80,6 +79,18 @@ impl<T> fmt::Debug for Reply<T> {
 }
 
 impl<T> Slot<T> {
+    /// Kept out of line, so that the loop that handles one-way messages stays small.
+    #[inline(never)]
+    fn answer(slot: Arc<Self>, value: T) {
+        slot.fill(Ok(value));
+    }
+
+    #[cold]
+    fn leave_unanswered(&self) {
+        self.fill(Err(if std::thread::panicking() { Dropped::InPanic } else { Dropped::Calmly }));
+    }
+
+    #[inline(always)]
     fn fill(&self, outcome: Result<T, Dropped>) {
         let mut state = self.state.lock();
         state.outcome = Some(outcome);
@@ -99,7 +110,7 @@ impl<T> Answer<T> {
         self.0.filled.load(Ordering::Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn poll(&self, waker: &Waker) -> Poll<Result<T, Dropped>> {
         let mut state = self.0.state.lock();
         if let Some(outcome) = state.outcome.take() {

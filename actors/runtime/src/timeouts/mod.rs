@@ -81,12 +81,13 @@ impl Timeout {
 }
 
 impl Filed {
+    #[inline]
     fn new(limit: Option<Duration>, waker: &Waker) -> Self {
         let sweeper = VIRTUAL.get().unwrap_or(&REAL);
         let shard = &sweeper.shards[SHARD.with(|shard| *shard)];
         let key = shard.0.lock().insert(waker.clone(), limit);
         if let Some(limit) = limit {
-            sweeper.ask(limit.as_micros().min(32_000_000) as u64 / 64);
+            sweeper.ask(limit.min(Duration::from_secs(32)).as_micros() as u64 / 64);
         }
         Self { shard, key }
     }
@@ -152,15 +153,21 @@ impl Sweeper {
     }
 
     /// Asks for a sweep within `micros`.
+    #[inline]
     fn ask(&self, micros: u64) {
         // Virtual sweeps cost no real time, so they can be exact.
         let micros = if self.is_virtual { 0 } else { micros };
         if micros < self.asked.load(Ordering::SeqCst) {
-            self.asked.fetch_min(micros, Ordering::Relaxed);
-            self.changed.notify_one();
-            if !self.is_virtual {
-                start_real_thread();
-            }
+            self.hasten(micros);
+        }
+    }
+
+    #[cold]
+    fn hasten(&self, micros: u64) {
+        self.asked.fetch_min(micros, Ordering::Relaxed);
+        self.changed.notify_one();
+        if !self.is_virtual {
+            start_real_thread();
         }
     }
 

@@ -57,7 +57,6 @@ pub(crate) fn await_answer(caller: &Waker, imminent: bool, ready: impl Fn() -> b
 }
 
 /// The bell through which to wake `waker`, if it is one of many tasks on a tokio worker.
-#[inline]
 pub(super) fn bell_for(waker: &Waker) -> Option<&'static Bell> {
     if TURNS_TAKEN.get() < CROWD {
         return None;

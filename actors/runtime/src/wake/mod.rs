@@ -74,7 +74,7 @@ pub(crate) struct Wakeup {
 }
 
 impl Wakeup {
-    #[inline]
+    #[inline(always)]
     pub fn new(waker: &Waker) -> Self {
         let bell = match BELL.get() {
             // Any other waker may be a `block_on`'s, which would keep the attendant from running.
@@ -84,7 +84,7 @@ impl Wakeup {
         Self { waker: waker.clone(), bell }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn register(slot: &mut Option<Self>, waker: &Waker) {
         if !slot.as_ref().is_some_and(|known| known.waker.will_wake(waker)) {
             *slot = Some(Self::new(waker));
@@ -92,7 +92,7 @@ impl Wakeup {
     }
 
     /// Returns whether the task's thread is known to be another one, and awake.
-    #[inline]
+    #[inline(always)]
     pub fn wake(self) -> bool {
         match self.bell {
             Some(bell) if !BELL.get().is_some_and(|own| ptr::eq(own, bell)) => {
