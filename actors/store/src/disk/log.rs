@@ -1,7 +1,7 @@
 //! The log of commits that the tables on disk do not hold yet.
 //!
 //! A redb commit writes six or more scattered pages. A log record is one run of pages in space that
-//! is already allocated, which takes a third of the time and wears flash less. Each record starts on
+//! is already allocated, which is quicker and wears flash less. Each record starts on
 //! a page of its own, so a torn write cannot harm an earlier one. Records carry the number of the
 //! checkpoint that they follow, so a new checkpoint empties the log without touching it.
 
