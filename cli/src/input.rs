@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 256 << 10;
 /// How many reads may wait while a write is on its way to the disk.
-const READ_AHEAD: usize = 8;
+const READ_AHEAD: usize = 4;
 /// Once the input is closed, a reader that stays quiet this long is waiting for more, and holds none.
 const LAST_READ: Duration = Duration::from_millis(100);
 
