@@ -7,7 +7,7 @@ use callboard::prelude::*;
 use callboard::store::StoreError;
 use tempfile::NamedTempFile;
 
-use super::{one, open};
+use super::open;
 
 fn refusal(path: &Path) -> StoreError {
     let failure = open(path).unwrap_err().0;
@@ -38,7 +38,7 @@ fn a_second_opener_is_told_and_the_first_carries_on() {
     let path = folder.path().join("store");
     let (_system, store) = open(&path).unwrap();
     assert!(matches!(refusal(&path), StoreError::InUse(_)));
-    store.write(one(&store.keyspace("names").unwrap(), "k", "v")).blocking().unwrap();
+    store.keyspace("names").unwrap().put("k", "v").blocking().unwrap();
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn damage_in_the_middle_of_the_log_is_not_taken_for_its_end() {
     let (_system, store) = open(file.path()).unwrap();
     let keyspace = store.keyspace("k").unwrap();
     for key in ["first", "second", "third"] {
-        store.write(one(&keyspace, key, "v")).blocking().unwrap();
+        keyspace.put(key, "v").blocking().unwrap();
     }
     let mut bytes = fs::read(&file).unwrap();
     bytes[2 * 4096 + 25] ^= 1;

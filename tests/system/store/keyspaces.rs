@@ -7,7 +7,7 @@ use callboard::store::{MAX_KEY_BYTES, ScanLimit, StoreError, WriteBatch};
 use callboard::{Value, testkit};
 use futures_util::future::try_join_all;
 
-use super::{one, open};
+use super::open;
 
 #[test]
 fn random_batches_match_a_model_across_reopening() {
@@ -52,7 +52,7 @@ fn a_scan_stops_at_its_limit_but_always_gives_a_row() {
     let folder = tempfile::tempdir().unwrap();
     let (_system, store) = open(&folder.path().join("store")).unwrap();
     let keyspace = store.keyspace("k").unwrap();
-    (0..10).for_each(|n| store.write(one(&keyspace, [n], [0; 99])).blocking().unwrap());
+    (0..10).for_each(|n| keyspace.put([n], [0; 99]).blocking().unwrap());
     let count = |rows, bytes| {
         keyspace.scan::<[u8; 1]>(.., ScanLimit { rows, bytes }).blocking().unwrap().len()
     };
@@ -67,7 +67,7 @@ fn writes_that_arrive_together_share_a_commit_and_a_read_sees_them() {
         let mut app = Supervisor::new("app");
         let store = app.child("store", Store::at(folder.path().join("store")));
         let (system, keyspace) = (app.start().await.unwrap(), store.keyspace("k").unwrap());
-        let writes = try_join_all((0..20).map(|n| store.write(one(&keyspace, [n], [n]))));
+        let writes = try_join_all((0..20).map(|n| keyspace.put([n], [n])));
         let (written, read) = futures_util::future::join(writes, keyspace.get([19])).await;
         assert_eq!((written.unwrap().len(), read.unwrap()), (20, Some(vec![19])));
         let report = system.inspect().report("app/store").await.unwrap();
@@ -82,8 +82,8 @@ fn a_batch_that_breaks_a_rule_writes_nothing() {
     let (_other_system, other) = open(&folder.path().join("b")).unwrap();
     let (ours, theirs) = (store.keyspace("k").unwrap(), other.keyspace("k").unwrap());
     for (keyspace, key) in [(&ours, vec![0; MAX_KEY_BYTES + 1]), (&theirs, vec![0])] {
-        let mut batch = one(&ours, "fine", "v");
-        batch.put(keyspace, key, "v");
+        let mut batch = WriteBatch::new();
+        batch.put(&ours, "fine", "v").put(keyspace, key, "v");
         assert!(matches!(store.write(batch).blocking(), Err(StoreError::Refused(_))));
     }
     assert_eq!(ours.get("fine").blocking().unwrap(), None);

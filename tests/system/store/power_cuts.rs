@@ -214,16 +214,15 @@ fn after_an_error_the_store_reopens_by_itself() {
         let store = app.child("store", Store::on_backend("disk", disk.clone()));
         let (system, keyspace) = (app.start().await.unwrap(), store.keyspace("k").unwrap());
         let health = || system.inspect().snapshot_of("app/store").unwrap().health;
-        store.write(super::one(&keyspace, "before", "v")).await.unwrap();
+        keyspace.put("before", "v").await.unwrap();
 
         disk.platter().fails_in = Some(0);
-        let error =
-            store.write(super::one(&keyspace, "during", "v")).await.unwrap_err().to_string();
+        let error = keyspace.put("during", "v").await.unwrap_err().to_string();
         assert_eq!(error, "cannot write to the store disk: the disk is gone");
         assert_eq!(health(), callboard::Health::Failing(error));
 
         disk.platter().fails_in = None;
-        store.write(super::one(&keyspace, "after", "v")).await.unwrap();
+        keyspace.put("after", "v").await.unwrap();
         assert!(keyspace.get("before").await.unwrap().is_some());
         assert_eq!(health(), callboard::Health::Good);
     });

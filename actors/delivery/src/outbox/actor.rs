@@ -57,7 +57,7 @@ pub(super) struct OutboxActor {
 }
 
 /// Reasons for a write other than pushes.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Default)]
 struct Wanted {
     close_by_age: bool,
     save: bool,

@@ -135,7 +135,7 @@ impl StrideEnd<'_> {
 
 /// Handles messages until `end`. It stops early to give back one that needs a future.
 ///
-/// This is not async, so its variables can live in registers, which makes it three times as quick.
+/// This is not async, so its variables can live in registers.
 #[inline]
 fn handle_plain<A: Actor>(
     actor: &mut A,
