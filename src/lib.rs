@@ -79,14 +79,20 @@
 //! |---|---|---|
 //! | `store` | on | The module `store`: keyspaces and queues in one file. |
 //! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store`. |
+//! | `priority` | on | The module `priority`: the scheduler that weighs producers. |
+//! | `alarms` | on | The module `alarms`: time ranges and alarms. It needs `store`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
 #[cfg(doctest)]
 mod manual;
 
+#[cfg(feature = "alarms")]
+pub use callboard_alarms as alarms;
 #[cfg(feature = "delivery")]
 pub use callboard_delivery as delivery;
+#[cfg(feature = "priority")]
+pub use callboard_priority as priority;
 pub use callboard_runtime::*;
 #[cfg(feature = "store")]
 pub use callboard_store as store;

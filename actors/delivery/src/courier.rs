@@ -61,8 +61,7 @@ impl<L: Listener<Batch>> Courier<L> {
             let result = match outcome {
                 Outcome::Done => Ok(()),
                 Outcome::RetryAfter(wait, why) => Err((why, Some(wait))),
-                Outcome::Retry(why) => Err((why, None)),
-                other => Err((format!("{other:?}"), None)),
+                Outcome::Retry(why) | Outcome::Reject(why) => Err((why, None)),
             };
             match &result {
                 Ok(()) => this.succeeded(cx),

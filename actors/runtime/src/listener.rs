@@ -5,7 +5,7 @@ use std::time::Duration;
 /// Takes one piece of work at a time and says how it went. Async closures are listeners.
 #[allow(async_fn_in_trait)]
 pub trait Listener<T>: 'static {
-    /// Does the work. Unless the outcome is [`Outcome::Done`], it is offered again.
+    /// Does the work. It is offered again if the outcome asks for that.
     async fn receive(&mut self, work: T) -> Outcome;
 }
 
@@ -17,7 +17,6 @@ impl<T, F: AsyncFnMut(T) -> Outcome + 'static> Listener<T> for F {
 
 /// What a [`Listener`] made of its work.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Outcome {
     /// It is finished, and can be forgotten.
     Done,
@@ -25,4 +24,6 @@ pub enum Outcome {
     Retry(String),
     /// It failed for this reason. Offer it again after this long.
     RetryAfter(Duration, String),
+    /// It can never be done, for this reason. Do not offer it again.
+    Reject(String),
 }
