@@ -32,6 +32,10 @@ pub enum Error {
     #[cfg(feature = "store")]
     #[error(transparent)]
     Store(#[from] crate::store::StoreError),
+    /// A scheduler was not made or changed.
+    #[cfg(feature = "priority")]
+    #[error(transparent)]
+    Scheduler(#[from] crate::priority::SchedulerError),
     /// A URL, header or certificate cannot be used.
     #[cfg(feature = "delivery")]
     #[error(transparent)]

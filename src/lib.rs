@@ -102,6 +102,8 @@ pub use error::Error;
 pub mod prelude {
     #[cfg(feature = "delivery")]
     pub use crate::delivery::{Batch, Batching, Http, Outbox, OutboxHandle};
+    #[cfg(feature = "priority")]
+    pub use crate::priority::{Priority, Producer, Scheduler};
     #[cfg(feature = "store")]
     pub use crate::store::Store;
     pub use crate::{

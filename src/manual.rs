@@ -12,5 +12,8 @@ struct Delivery;
 #[doc = include_str!("../docs/guarantees.md")]
 struct Guarantees;
 
+#[doc = include_str!("../docs/priority.md")]
+struct Priority;
+
 #[doc = include_str!("../docs/store.md")]
 struct Store;

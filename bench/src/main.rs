@@ -3,6 +3,7 @@
 mod actors;
 mod events;
 mod measure;
+mod priority;
 mod queue;
 mod ship;
 
@@ -46,8 +47,10 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<(), BoxError> {
-    let known: Vec<Row> =
-        [actors::rows(), queue::rows(), ship::rows()].into_iter().flatten().collect();
+    let known: Vec<Row> = [actors::rows(), queue::rows(), ship::rows(), priority::rows()]
+        .into_iter()
+        .flatten()
+        .collect();
     let mut chosen = Vec::new();
     for name in &options.rows {
         chosen.push(known.iter().find(|row| row.name == name).ok_or_else(|| {

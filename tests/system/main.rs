@@ -3,5 +3,7 @@
 mod cluster;
 mod collector;
 mod delivery;
+mod priority;
 mod runtime;
 mod store;
+mod time;

@@ -73,4 +73,13 @@ impl Backoff {
             Ok(())
         }
     }
+
+    /// Like [`check`](Self::check), for retries without a limit, which would spin with no wait.
+    pub fn check_pauses(&self) -> Result<(), String> {
+        self.check()?;
+        if self.first.is_zero() {
+            return Err("the first backoff wait must be longer than 0s, got 0s".into());
+        }
+        Ok(())
+    }
 }

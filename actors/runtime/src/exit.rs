@@ -50,7 +50,8 @@ impl ExitReason {
         Self::Failed(error.into().into())
     }
 
-    fn panicked(payload: Box<dyn Any + Send>) -> Self {
+    /// Describes a panic that `catch_unwind` has caught.
+    pub fn panicked(payload: Box<dyn Any + Send>) -> Self {
         let literal = payload.downcast_ref::<&str>().copied();
         let text = literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
         let reason = Self::Panicked(text.unwrap_or("a value that is not text").into());

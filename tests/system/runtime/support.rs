@@ -12,13 +12,7 @@ use callboard::{BoxError, CallError, Report, Snapshot, SystemOptions, UnhandledC
 use tokio::sync::oneshot;
 pub use tokio::time::sleep;
 
-pub const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
-
-pub const fn secs(seconds: u64) -> Duration {
-    Duration::from_secs(seconds)
-}
+pub use crate::time::{ms, secs};
 
 /// Up to `times` restarts a minute, each after exactly `wait`.
 pub fn restarts_after(times: u32, wait: Duration) -> Restarts {

@@ -120,10 +120,7 @@ impl<C: Codec> Outbox<C> {
 impl Settings {
     fn check(&self) -> Result<(), String> {
         self.batching.check()?;
-        self.backoff.check()?;
-        if self.backoff.first().is_zero() {
-            return Err("the first backoff wait must be longer than 0s, got 0s".into());
-        }
+        self.backoff.check_pauses()?;
         if self.quota == 0 {
             return Err("the quota must be at least 1 byte, got 0".into());
         }
