@@ -24,6 +24,10 @@ pub fn rows() -> Vec<Row> {
         beside("priority-4", Some(1.0), &[4], plain),
         beside("priority-10k", Some(1.0), &[10_000], plain),
         beside("priority-100k", None, &[100_000], plain),
+        beside("priority-distinct", None, &[10_000], |count| {
+            let each = |all: Scheduler<_>, n| all.producer(format!("{n}"), n as f64, streamed());
+            drain((1..=count).fold(Scheduler::new(), each).into_stream()?, ITEMS)
+        }),
         beside("priority-random", None, &[10_000], |count| {
             drain(scheduler(count, streamed).order(Order::Random { seed: 1 }).into_stream()?, ITEMS)
         }),
@@ -41,19 +45,18 @@ fn mean(sizes: &[u64], run: fn(u64) -> Cost) -> Cost {
 }
 
 fn ready() -> impl Stream<Item = u64> + Send {
-    stream::repeat_with(|| black_box(1))
+    stream::repeat(black_box(1))
 }
 
 fn streamed() -> Producer<u64> {
     Producer::stream(ready())
 }
 
-/// No two producers have the same shares.
+/// Each producer has from 1 to 10 shares.
 fn scheduler(count: u64, producer: impl Fn() -> Producer<u64>) -> Scheduler<u64> {
     let mut rng = fastrand::Rng::with_seed(count);
-    (0..count).fold(Scheduler::new(), |all, n| {
-        all.producer(n.to_string(), 1.0 + 99.0 * rng.f64(), producer())
-    })
+    (0..count)
+        .fold(Scheduler::new(), |all, n| all.producer(n.to_string(), rng.u32(1..=10), producer()))
 }
 
 fn plain(count: u64) -> Cost {

@@ -3,18 +3,37 @@
 use callboard::priority::{Order, Priority, Seat, Turns};
 
 /// Shares are powers of two, so that the model's times are exact.
+#[derive(Clone, Copy)]
 struct Modelled {
     seat: Seat,
     name: u32,
     rank: i16,
+    /// Less the penalty, which is three quarters.
     shares: f64,
     penalised: bool,
     awake: bool,
     time: f64,
 }
 
+/// The times of the others that are awake with the same rank and shares.
+fn times_of_its_like(model: &[Modelled], n: usize) -> impl Iterator<Item = f64> {
+    let Modelled { name, rank, shares, .. } = model[n];
+    let alike = model.iter().filter(move |other| (other.rank, other.shares) == (rank, shares));
+    alike.filter(move |other| other.awake && other.name != name).map(|other| other.time)
+}
+
+/// Has a member fall in with its like: first if it is due first, or else last.
+fn fall_in(model: &mut [Modelled], n: usize) {
+    let time = model[n].time;
+    if times_of_its_like(model, n).any(|other| other <= time) {
+        model[n].time = times_of_its_like(model, n).fold(time, f64::max);
+    }
+    model[n].awake = true;
+}
+
 #[test]
 fn turns_match_a_simple_model() {
+    const INSTANT: f64 = 1.0 / (1 << 20) as f64;
     for seed in 0..100 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut turns = Turns::new(Order::Smooth);
@@ -26,10 +45,18 @@ fn turns_match_a_simple_model() {
                 (0..2, _) | (_, None) => {
                     let (rank, shares) = (rng.i16(0..3), f64::from(1 << rng.u8(..6)));
                     let priority = Priority::shares(shares).ranked(rank).penalty(shares * 0.75);
-                    let (seat, time) =
-                        (turns.add(priority, name).unwrap(), clocks[rank as usize] + 0.5 / shares);
-                    let (penalised, awake) = (false, true);
-                    model.push(Modelled { seat, name, rank, shares, penalised, awake, time });
+                    let seat = turns.add(priority, name).unwrap();
+                    let (time, last) = (clocks[rank as usize] + 0.5 / shares, model.len());
+                    model.push(Modelled {
+                        seat,
+                        name,
+                        rank,
+                        shares,
+                        penalised: false,
+                        awake: true,
+                        time,
+                    });
+                    fall_in(&mut model, last);
                 }
                 (2, Some(member)) => {
                     assert_eq!(turns.remove(member.seat), Some(member.name));
@@ -41,8 +68,9 @@ fn turns_match_a_simple_model() {
                 }
                 (5..7, Some(member)) if !member.awake => {
                     turns.wake(member.seat);
-                    (member.awake, member.time) =
-                        (true, member.time.max(clocks[member.rank as usize]));
+                    member.time =
+                        member.time.max(clocks[member.rank as usize] - INSTANT / member.shares);
+                    fall_in(&mut model, some);
                 }
                 (7, _) => {
                     for seat in &gone {
@@ -51,22 +79,29 @@ fn turns_match_a_simple_model() {
                     }
                 }
                 _ => {
-                    let awake = model.iter().filter(|member| member.awake);
-                    let best = awake.map(|member| (-member.rank, member.time.to_bits())).min();
-                    let Some((seat, name)) = turns.whose() else {
-                        assert_eq!(best, None, "seed {seed}");
-                        continue;
-                    };
-                    let member = model.iter_mut().find(|member| member.name == *name).unwrap();
-                    assert!(member.awake, "seed {seed}");
-                    assert_eq!(Some((-member.rank, member.time.to_bits())), best, "seed {seed}");
-                    let empty = rng.u8(..4) == 0;
-                    let changed = if empty { turns.was_empty(seat) } else { turns.gave(seat) };
+                    let due = |member: &Modelled| (-member.rank, member.time.to_bits());
+                    let first = model.iter().filter(|member| member.awake).map(due).min();
+                    let dealt = turns.whose().map(|(_, name)| *name);
+                    let n =
+                        model.iter().position(|member| member.awake && Some(member.name) == dealt);
+                    assert_eq!(n.map(|n| due(&model[n])), first, "seed {seed}");
+                    let Some(n) = n else { continue };
+
+                    let (member, empty) = (&mut model[n], rng.u8(..4) == 0);
+                    let changed =
+                        if empty { turns.was_empty(member.seat) } else { turns.gave(member.seat) };
                     assert_eq!(changed, std::mem::replace(&mut member.penalised, empty) != empty);
-                    let shares = if empty { member.shares / 4.0 } else { member.shares };
-                    assert_eq!(turns.shares(seat), Some(shares));
-                    clocks[member.rank as usize] = member.time.max(clocks[member.rank as usize]);
-                    member.time += 1.0 / shares;
+                    let clock = &mut clocks[member.rank as usize];
+                    *clock = member.time.max(*clock);
+                    member.time += 1.0 / member.shares;
+                    model[n].time = times_of_its_like(&model, n).fold(model[n].time, f64::max);
+                    if changed {
+                        let (member, factor) = (&mut model[n], if empty { 4.0 } else { 0.25 });
+                        member.shares /= factor;
+                        member.time = *clock + (member.time - *clock) * factor;
+                        fall_in(&mut model, n);
+                    }
+                    assert_eq!(turns.shares(model[n].seat), Some(model[n].shares));
                 }
             }
             assert_eq!(turns.len(), model.len());

@@ -1,16 +1,17 @@
 //! A producer of batches as a producer of their elements.
 
+use std::pin::Pin;
 use std::task::Context;
 
 use super::{Feed, Pull};
 
 pub(super) struct Flatten<B: IntoIterator> {
-    batches: Box<dyn Feed<B>>,
+    batches: Pin<Box<dyn Feed<B>>>,
     rest: Option<B::IntoIter>,
 }
 
 impl<B: IntoIterator> Flatten<B> {
-    pub fn new(batches: Box<dyn Feed<B>>) -> Self {
+    pub fn new(batches: Pin<Box<dyn Feed<B>>>) -> Self {
         Self { batches, rest: None }
     }
 
@@ -22,12 +23,14 @@ impl<B: IntoIterator> Flatten<B> {
     }
 }
 
+impl<B: IntoIterator> Unpin for Flatten<B> {}
+
 impl<B: IntoIterator<IntoIter: Send>> Feed<B::Item> for Flatten<B> {
-    fn pull(&mut self, task: &mut Context<'_>) -> Pull<B::Item> {
+    fn pull(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Pull<B::Item> {
         if let Some(item) = self.rest.take().and_then(|rest| self.next_of(rest)) {
             return Pull::Item(item);
         }
-        match self.batches.pull(task) {
+        match self.batches.as_mut().pull(task) {
             Pull::Item(batch) => match self.next_of(batch.into_iter()) {
                 Some(item) => Pull::Item(item),
                 None if self.batches.is_polled() => Pull::Empty,
@@ -45,8 +48,8 @@ impl<B: IntoIterator<IntoIter: Send>> Feed<B::Item> for Flatten<B> {
         }
     }
 
-    fn close(&mut self) {
-        self.batches.close();
+    fn close(mut self: Pin<&mut Self>) {
+        self.batches.as_mut().close();
     }
 
     fn is_polled(&self) -> bool {

@@ -5,6 +5,7 @@ mod polled;
 mod signalling;
 
 use std::fmt;
+use std::pin::Pin;
 use std::task::Context;
 
 use callboard_runtime::BoxError;
@@ -19,7 +20,7 @@ use self::signalling::{Channel, Streamed};
 ///
 /// Streams and channels signal when they have something. Functions and [`Source`]s are polled.
 #[must_use = "a producer does nothing until it is added to a scheduler"]
-pub struct Producer<T>(pub(crate) Box<dyn Feed<T>>);
+pub struct Producer<T>(pub(crate) Pin<Box<dyn Feed<T>>>);
 
 /// What came of asking a producer once.
 pub(crate) enum Pull<T> {
@@ -36,10 +37,10 @@ pub(crate) enum Pull<T> {
 }
 
 pub(crate) trait Feed<T>: Send {
-    fn pull(&mut self, task: &mut Context<'_>) -> Pull<T>;
+    fn pull(self: Pin<&mut Self>, task: &mut Context<'_>) -> Pull<T>;
 
     /// From now on, gives only what has been taken from the source already, and then ends.
-    fn close(&mut self);
+    fn close(self: Pin<&mut Self>);
 
     /// Whether it answers in separate calls. Only such a producer is asked again after a panic.
     fn is_polled(&self) -> bool {
@@ -57,13 +58,13 @@ impl<T: Send + 'static> Producer<T> {
     pub fn try_stream<E: Into<BoxError>>(
         stream: impl Stream<Item = Result<T, E>> + Send + 'static,
     ) -> Self {
-        Self(Box::new(Streamed(Some(Box::pin(stream)))))
+        Self(Box::pin(Streamed { stream: Some(stream) }))
     }
 
     /// The items of a channel. When the producer is removed or its scheduler stops, the channel is
     /// closed, and what was sent until then still comes out.
     pub fn channel(receiver: mpsc::Receiver<T>) -> Self {
-        Self(Box::new(Channel(receiver)))
+        Self(Box::pin(Channel(receiver)))
     }
 
     /// Calls `next` for each item, one call at a time. This is how to ask another actor:
@@ -83,7 +84,7 @@ impl<T: Send + 'static> Producer<T> {
 
     /// Calls [`Source::next`] for each item, one call at a time.
     pub fn source(source: impl Source<Item = T>) -> Self {
-        Self(Box::new(Calls::new(source)))
+        Self(Box::pin(Calls::new(source)))
     }
 
     /// Makes each element of this producer's batches an item, with a turn of its own. An empty
@@ -92,7 +93,7 @@ impl<T: Send + 'static> Producer<T> {
     where
         T: IntoIterator<IntoIter: Send>,
     {
-        Producer(Box::new(flatten::Flatten::new(self.0)))
+        Producer(Box::pin(flatten::Flatten::new(self.0)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::thread;
 
@@ -80,9 +81,13 @@ impl<S: Source> Calls<S> {
     }
 }
 
+impl<S: Source> Unpin for Calls<S> {}
+
 impl<S: Source> Feed<S::Item> for Calls<S> {
-    fn pull(&mut self, task: &mut Context<'_>) -> Pull<S::Item> {
-        if let Some(mut source) = self.idle.take_if(|_| !self.closed) {
+    fn pull(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Pull<S::Item> {
+        if !self.closed
+            && let Some(mut source) = self.idle.take()
+        {
             self.call = Some(Box::pin(async move {
                 (AssertUnwindSafe(async { source.next().await }).catch_unwind().await, source)
             }));
@@ -98,7 +103,7 @@ impl<S: Source> Feed<S::Item> for Calls<S> {
         }
     }
 
-    fn close(&mut self) {
+    fn close(mut self: Pin<&mut Self>) {
         self.closed = true;
     }
 

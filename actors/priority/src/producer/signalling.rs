@@ -9,13 +9,18 @@ use tokio::sync::mpsc;
 
 use super::{Feed, Pull};
 
-/// `None` once it is closed.
-pub(super) struct Streamed<S>(pub Option<Pin<Box<S>>>);
+pin_project_lite::pin_project! {
+    pub(super) struct Streamed<S> {
+        // `None` once it is closed.
+        #[pin]
+        pub stream: Option<S>,
+    }
+}
 
 impl<T, E: Into<BoxError>, S: Stream<Item = Result<T, E>> + Send> Feed<T> for Streamed<S> {
     #[inline]
-    fn pull(&mut self, task: &mut Context<'_>) -> Pull<T> {
-        match self.0.as_mut().map(|stream| stream.as_mut().poll_next(task)) {
+    fn pull(self: Pin<&mut Self>, task: &mut Context<'_>) -> Pull<T> {
+        match self.project().stream.as_pin_mut().map(|stream| stream.poll_next(task)) {
             Some(Poll::Ready(Some(Ok(item)))) => Pull::Item(item),
             Some(Poll::Ready(Some(Err(error)))) => Pull::Failed(error.into()),
             Some(Poll::Pending) => Pull::Quiet,
@@ -23,8 +28,8 @@ impl<T, E: Into<BoxError>, S: Stream<Item = Result<T, E>> + Send> Feed<T> for St
         }
     }
 
-    fn close(&mut self) {
-        self.0 = None;
+    fn close(self: Pin<&mut Self>) {
+        self.project().stream.set(None);
     }
 }
 
@@ -32,7 +37,7 @@ pub(super) struct Channel<T>(pub mpsc::Receiver<T>);
 
 impl<T: Send> Feed<T> for Channel<T> {
     #[inline]
-    fn pull(&mut self, task: &mut Context<'_>) -> Pull<T> {
+    fn pull(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Pull<T> {
         match self.0.poll_recv(task) {
             Poll::Ready(Some(item)) => Pull::Item(item),
             Poll::Ready(None) => Pull::Ended,
@@ -40,7 +45,7 @@ impl<T: Send> Feed<T> for Channel<T> {
         }
     }
 
-    fn close(&mut self) {
+    fn close(mut self: Pin<&mut Self>) {
         self.0.close();
     }
 }

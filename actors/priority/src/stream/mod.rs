@@ -54,10 +54,17 @@ pub struct PriorityStream<T> {
     out_of_patience: bool,
 }
 
+/// What every item needs. It is small, since with many producers it is seldom in the cache.
 struct Entry<T> {
-    feed: Box<dyn Feed<T>>,
+    feed: Pin<Box<dyn Feed<T>>>,
     bell: Waker,
     given: u64,
+    /// It is prompt, and its last pull gave an item, so another leaves its state as it is.
+    flowing: bool,
+    state: Box<State>,
+}
+
+struct State {
     /// Whether its last answer was an item, and came within the patience.
     prompt: bool,
     /// Backoffs sat out since its last item.
@@ -99,14 +106,15 @@ impl<T> PriorityStream<T> {
                 self.signals.wait(task.waker());
                 return Poll::Pending;
             };
-            let pull = || entry.feed.pull(&mut Context::from_waker(&entry.bell));
+            let pull = || entry.feed.as_mut().pull(&mut Context::from_waker(&entry.bell));
             match catch_unwind(AssertUnwindSafe(pull)) {
                 Ok(Pull::Item(item)) => {
-                    (entry.given, entry.rested, entry.prompt) = (entry.given + 1, 0, true);
-                    if entry.call.is_some() || entry.failure.is_some() {
-                        let took = entry.call.take().map(|(began, signalled)| signalled - began);
-                        entry.prompt = took.is_none_or(|took| took <= self.settings.patience);
-                        entry.failure = None;
+                    entry.given += 1;
+                    if !entry.flowing {
+                        let state = &mut entry.state;
+                        let took = state.call.take().map(|(began, signalled)| signalled - began);
+                        state.prompt = took.is_none_or(|took| took <= self.settings.patience);
+                        (state.rested, state.failure, entry.flowing) = (0, None, state.prompt);
                     }
                     self.gave(seat);
                     return Poll::Ready(Some(item));
@@ -146,6 +154,7 @@ impl<T> PriorityStream<T> {
 
     fn gave_nothing(&mut self, seat: Seat, pull: Pull<T>) {
         let Some(entry) = self.turns.get_mut(seat) else { return };
+        entry.flowing = false;
         let rest = match pull {
             Pull::Item(_) => unreachable!("an item is passed on"),
             Pull::Ended => return self.end(seat),
@@ -153,9 +162,9 @@ impl<T> PriorityStream<T> {
             Pull::Quiet => None,
             Pull::Empty => Some(Rest::Empty),
             Pull::Failed(error) => {
-                let (producer, why) = (&*entry.name, error.to_string());
+                let (producer, why) = (&*entry.state.name, error.to_string());
                 tracing::warn!(producer, why, "a producer failed");
-                entry.failure = Some(why.clone());
+                entry.state.failure = Some(why.clone());
                 self.report(seat, ChangeKind::Failed(why));
                 Some(Rest::Failed)
             }
@@ -164,16 +173,16 @@ impl<T> PriorityStream<T> {
             self.report(seat, ChangeKind::Penalised);
         }
         let Some(entry) = self.turns.get_mut(seat) else { return };
-        (entry.call, entry.prompt) = (None, false);
+        (entry.state.call, entry.state.prompt) = (None, false);
         if rest != Some(Rest::Failed) {
-            entry.failure = None;
+            entry.state.failure = None;
         }
         match rest {
             // It has only to give what it holds, and end.
-            Some(_) if entry.leaving => return,
+            Some(_) if entry.state.leaving => return,
             Some(rest) => {
-                let wait = self.settings.backoff.wait(entry.rested.saturating_add(1));
-                entry.rest = Some(self.rests.begin(rest, seat, Clock::default().after(wait)));
+                let wait = self.settings.backoff.wait(entry.state.rested.saturating_add(1));
+                entry.state.rest = Some(self.rests.begin(rest, seat, Clock::default().after(wait)));
             }
             None => {}
         }
@@ -186,10 +195,11 @@ impl<T> PriorityStream<T> {
         self.turns.sleep(seat);
         let Some(entry) = self.turns.get_mut(seat) else { return };
         let now = Clock::default().now();
-        let (began, _) = *entry.call.get_or_insert((now, now));
+        let (began, _) = *entry.state.call.get_or_insert((now, now));
         let left = self.settings.patience.saturating_sub(now - began);
-        if entry.prompt && !self.out_of_patience && !left.is_zero() {
-            entry.rest = Some(self.rests.begin(Rest::Awaited, seat, Clock::default().after(left)));
+        if entry.state.prompt && !self.out_of_patience && !left.is_zero() {
+            entry.state.rest =
+                Some(self.rests.begin(Rest::Awaited, seat, Clock::default().after(left)));
             self.awaited = Some(seat);
         }
     }
@@ -201,11 +211,11 @@ impl<T> PriorityStream<T> {
                 continue;
             };
             let Some(entry) = self.turns.get_mut(seat) else { continue };
-            if let Some((began, signalled)) = &mut entry.call {
+            if let Some((began, signalled)) = &mut entry.state.call {
                 *signalled = at.max(*began);
             }
             // A stream that has failed sits out its backoff, whatever it signals.
-            if entry.rest.is_none_or(|(rest, _)| rest == Rest::Awaited) {
+            if entry.state.rest.is_none_or(|(rest, _)| rest == Rest::Awaited) {
                 self.wake(seat);
             }
         }
@@ -214,8 +224,9 @@ impl<T> PriorityStream<T> {
     fn end_rests(&mut self) {
         for seat in self.rests.expire(Clock::default().now()) {
             self.out_of_patience |= self.awaited == Some(seat);
-            if let Some(entry) = self.turns.get_mut(seat).filter(|entry| entry.call.is_none()) {
-                entry.rested = entry.rested.saturating_add(1);
+            if let Some(entry) = self.turns.get_mut(seat).filter(|entry| entry.state.call.is_none())
+            {
+                entry.state.rested = entry.state.rested.saturating_add(1);
             }
             self.wake(seat);
         }
@@ -223,7 +234,7 @@ impl<T> PriorityStream<T> {
 
     fn wake(&mut self, seat: Seat) {
         self.awaited.take_if(|awaited| *awaited == seat);
-        if let Some(rest) = self.turns.get_mut(seat).and_then(|entry| entry.rest.take()) {
+        if let Some(rest) = self.turns.get_mut(seat).and_then(|entry| entry.state.rest.take()) {
             self.rests.cancel(rest);
         }
         self.turns.wake(seat);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::task::coop;
 
-use super::{Entry, PriorityStream};
+use super::{Entry, PriorityStream, State};
 use crate::{Change, ChangeKind, Priority, Producer, ProducerStatus, SchedulerError, Seat};
 
 const LONGEST_NAME: usize = 255;
@@ -42,10 +42,7 @@ impl<T> PriorityStream<T> {
             return Err(format!("there is already a producer called {name:?}"));
         }
         let (name, has_shares) = (Arc::<str>::from(name), priority.shares > 0.0);
-        let entry = Entry {
-            feed,
-            bell: Waker::noop().clone(),
-            given: 0,
+        let state = Box::new(State {
             prompt: true,
             rested: 0,
             rest: None,
@@ -54,7 +51,8 @@ impl<T> PriorityStream<T> {
             has_shares,
             leaving: false,
             name: name.clone(),
-        };
+        });
+        let entry = Entry { feed, bell: Waker::noop().clone(), given: 0, flowing: true, state };
         let seat = self.turns.add(priority, entry).map_err(|problem| about(&name, &problem))?;
         self.turns.get_mut(seat).expect("it was just added").bell = self.signals.waker(Some(seat));
         self.names.insert(name, seat);
@@ -80,12 +78,12 @@ impl<T> PriorityStream<T> {
         let seat = *self.names.get(name).ok_or_else(|| refused("there is none of that name"))?;
         priority.check().map_err(|problem| refused(&problem))?;
         let entry = self.turns.get_mut(seat).expect("a name has a seat");
-        let others = self.with_shares - usize::from(entry.has_shares);
+        let others = self.with_shares - usize::from(entry.state.has_shares);
         if others == 0 && priority.shares == 0.0 {
             return Err(refused("at least one producer must have shares, got 0 for all"));
         }
-        entry.has_shares = priority.shares > 0.0;
-        self.with_shares = others + usize::from(entry.has_shares);
+        entry.state.has_shares = priority.shares > 0.0;
+        self.with_shares = others + usize::from(entry.state.has_shares);
         self.turns.set_priority(seat, priority).map_err(|problem| refused(&problem))?;
         self.report(seat, ChangeKind::Reweighted);
         Ok(())
@@ -97,10 +95,10 @@ impl<T> PriorityStream<T> {
     pub fn remove(&mut self, name: &str) -> bool {
         let Some(seat) = self.names.remove(name) else { return false };
         let entry = self.turns.get_mut(seat).expect("a name has a seat");
-        entry.leaving = true;
-        self.with_shares -= usize::from(entry.has_shares);
+        entry.state.leaving = true;
+        self.with_shares -= usize::from(entry.state.has_shares);
         // Closing drops a stream, and so runs its destructor.
-        let _ = catch_unwind(AssertUnwindSafe(|| entry.feed.close()));
+        let _ = catch_unwind(AssertUnwindSafe(|| entry.feed.as_mut().close()));
         self.wake(seat);
         self.signals.wake_consumer();
         true
@@ -131,10 +129,10 @@ impl<T> PriorityStream<T> {
     /// Every producer that has not ended.
     pub fn producers(&self) -> impl Iterator<Item = ProducerStatus> {
         self.turns.iter().map(|(seat, entry)| ProducerStatus {
-            name: entry.name.clone(),
+            name: entry.state.name.clone(),
             shares: self.turns.shares(seat).unwrap_or_default(),
             items: entry.given,
-            failure: entry.failure.clone(),
+            failure: entry.state.failure.clone(),
         })
     }
 
@@ -142,9 +140,9 @@ impl<T> PriorityStream<T> {
         self.report(seat, ChangeKind::Ended);
         self.wake(seat);
         let Some(entry) = self.turns.remove(seat) else { return };
-        if !entry.leaving {
-            self.names.remove(&entry.name);
-            self.with_shares -= usize::from(entry.has_shares);
+        if !entry.state.leaving {
+            self.names.remove(&entry.state.name);
+            self.with_shares -= usize::from(entry.state.has_shares);
         }
         let _ = catch_unwind(AssertUnwindSafe(|| drop(entry)));
     }
@@ -156,9 +154,12 @@ impl<T> PriorityStream<T> {
             && let Some(entry) = self.turns.get_mut(seat)
         {
             // An item may be in hand, and a panic here must not take it along.
-            let change = Change { producer: entry.name.clone(), kind, shares };
+            let change = Change { producer: entry.state.name.clone(), kind, shares };
             if catch_unwind(AssertUnwindSafe(|| on_change(change))).is_err() {
-                tracing::error!(producer = &*entry.name, "a scheduler's `on_change` panicked");
+                tracing::error!(
+                    producer = &*entry.state.name,
+                    "a scheduler's `on_change` panicked"
+                );
             }
         }
     }

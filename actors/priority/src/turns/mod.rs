@@ -4,21 +4,16 @@
 //! on by a stride that is the inverse of its shares. Equal strides give round robin, and strides
 //! drawn from an exponential distribution give a weighted draw.
 
+mod line;
 mod tournament;
 
-use std::collections::HashMap;
-
-use self::tournament::{ABSENT, Tournament};
+use self::line::{INDEX_BITS, Line, Pace};
 use crate::{Order, Priority};
 
 /// The most members of a [`Turns`], and so the most producers of a scheduler: 1,048,576.
-pub const MAX_PRODUCERS: usize = 1 << SEAT_BITS;
-const SEAT_BITS: u32 = 20;
-const TIME_BITS: u32 = 90;
+pub const MAX_PRODUCERS: usize = 1 << INDEX_BITS;
 /// The stride of one share. That of the most shares still has eight digits.
 const STRIDE: f64 = (1_u64 << 54) as f64;
-/// Time is wound back from here. The longest stride is under a quarter of it.
-const LATE: u128 = 1 << (TIME_BITS - 1);
 
 /// Deals turns among members by [`Priority`]. It owns no timer and polls nothing.
 ///
@@ -42,11 +37,7 @@ pub struct Turns<T> {
     members: Vec<Option<Member<T>>>,
     vacant: Vec<u32>,
     added: u32,
-    /// Level, time and seat of each member that is awake.
-    awake: Tournament,
-    /// The time of the last turn at each level, which does not move while a higher one has work.
-    clocks: Vec<u128>,
-    clock_of_level: HashMap<u32, u32>,
+    line: Line,
 }
 
 /// Names a member of a [`Turns`]. Once that has been removed, using this does nothing.
@@ -58,13 +49,7 @@ pub struct Seat {
 
 #[derive(Debug)]
 struct Member<T> {
-    /// When its next turn is.
-    time: u128,
-    stride: u128,
-    level: u32,
-    clock: u32,
     serial: u32,
-    awake: bool,
     penalised: bool,
     priority: Priority,
     value: T,
@@ -74,16 +59,8 @@ impl<T> Turns<T> {
     /// No members yet.
     pub fn new(order: Order) -> Self {
         let seed = if let Order::Random { seed } = order { seed } else { 0 };
-        Self {
-            order,
-            draws: fastrand::Rng::with_seed(seed),
-            members: Vec::new(),
-            vacant: Vec::new(),
-            added: 0,
-            awake: Tournament::new(),
-            clocks: Vec::new(),
-            clock_of_level: HashMap::new(),
-        }
+        let (members, vacant, draws) = (Vec::new(), Vec::new(), fastrand::Rng::with_seed(seed));
+        Self { order, draws, members, vacant, added: 0, line: Line::new() }
     }
 
     /// Adds a member, awake. It gets no turns for the time before it came.
@@ -94,30 +71,31 @@ impl<T> Turns<T> {
             return Err(format!("there may be at most {MAX_PRODUCERS} producers"));
         }
         let index = self.vacant.pop().unwrap_or_else(|| {
-            self.awake.make_room_for(self.members.len());
             self.members.push(None);
             self.members.len() as u32 - 1
         });
         self.added = self.added.wrapping_add(1);
-        let seat = Seat { index, serial: self.added };
-        self.members[index as usize] = Some(Member {
-            time: 0,
-            stride: 0,
-            level: 0,
-            clock: 0,
-            serial: seat.serial,
-            awake: true,
-            penalised: false,
-            priority,
-            value,
+        let member = Member { serial: self.added, penalised: false, priority, value };
+        let pace = member.pace(self.order, index);
+        self.members[index as usize] = Some(member);
+        self.join(index, pace, None);
+        self.line.wake(index, false);
+        Ok(Seat { index, serial: self.added })
+    }
+
+    fn join(&mut self, index: u32, pace: Pace, strides: Option<f64>) {
+        let strides = strides.unwrap_or_else(|| match self.order {
+            Order::Random { .. } => exponential(&mut self.draws),
+            // The middle of a stride spreads turns most evenly.
+            _ => 0.5,
         });
-        self.set_priority(seat, priority).map(|()| seat)
+        self.line.join(index, pace, (pace.stride as f64 * strides) as u128);
     }
 
     /// Removes a member.
     pub fn remove(&mut self, seat: Seat) -> Option<T> {
         member(&mut self.members, seat)?;
-        self.awake.set(seat.index as usize, ABSENT);
+        self.line.leave(seat.index);
         self.vacant.push(seat.index);
         self.members[seat.index as usize].take().map(|member| member.value)
     }
@@ -125,30 +103,19 @@ impl<T> Turns<T> {
     /// Changes a member's priority, from the next turn on.
     pub fn set_priority(&mut self, seat: Seat, priority: Priority) -> Result<(), String> {
         priority.check()?;
-        let Some(member) = member(&mut self.members, seat) else { return Ok(()) };
-        let is_new = member.stride == 0;
-        if !is_new && member.priority == priority {
-            return Ok(());
+        if let Some(member) = member(&mut self.members, seat).filter(|old| old.priority != priority)
+        {
+            let same_level =
+                std::mem::replace(&mut member.priority, priority).level() == priority.level();
+            member.penalised &= priority.has_penalty();
+            let pace = member.pace(self.order, seat.index);
+            // It keeps the part of its wait that is left, so that frequent changes cannot starve it.
+            let (awake, strides) = self.line.leave(seat.index);
+            self.join(seat.index, pace, same_level.then_some(strides));
+            if awake {
+                self.line.wake(seat.index, true);
+            }
         }
-        let stayed = !is_new && member.level == priority.level();
-        let old_stride = member.stride;
-        (member.priority, member.level) = (priority, priority.level());
-        member.penalised &= priority.has_penalty();
-        member.set_stride(self.order);
-        member.clock = *self.clock_of_level.entry(member.level).or_insert_with(|| {
-            self.clocks.push(0);
-            self.clocks.len() as u32 - 1
-        });
-        let now = self.clocks[member.clock as usize];
-        // It keeps the part of its wait that is left, so that frequent changes cannot starve it.
-        let wait = match self.order {
-            _ if stayed => member.time.saturating_sub(now) as f64 / old_stride as f64,
-            Order::Random { .. } => exponential(&mut self.draws),
-            // The middle of a stride spreads turns most evenly.
-            _ => 0.5,
-        };
-        member.time = now + (member.stride as f64 * wait) as u128;
-        self.awake.set(seat.index as usize, member.key(seat));
         Ok(())
     }
 
@@ -156,10 +123,13 @@ impl<T> Turns<T> {
     /// [`was_empty`](Self::was_empty) or [`sleep`](Self::sleep).
     #[inline]
     pub fn whose(&mut self) -> Option<(Seat, &mut T)> {
-        let least = Some(self.awake.least()).filter(|least| *least != ABSENT)?;
-        let index = least as usize % MAX_PRODUCERS;
-        let member = self.members[index].as_mut()?;
-        Some((Seat { index: index as u32, serial: member.serial }, &mut member.value))
+        let index = self.line.first()?;
+        // Reading the likely next member now hides its cache miss behind this one's work.
+        if let Some(Some(next)) = self.members.get(self.line.after(index) as usize) {
+            std::hint::black_box((next.serial, next.priority.has_penalty()));
+        }
+        let member = self.members[index as usize].as_mut()?;
+        Some((Seat { index, serial: member.serial }, &mut member.value))
     }
 
     /// Ends a turn that gave an item. Says whether that lifted a penalty.
@@ -176,51 +146,34 @@ impl<T> Turns<T> {
     #[inline]
     fn end_turn(&mut self, seat: Seat, empty: bool) -> bool {
         let Some(member) = member(&mut self.members, seat) else { return false };
+        self.line.step(seat.index, |stride| match self.order {
+            Order::Random { .. } => (stride as f64 * exponential(&mut self.draws)) as u128,
+            _ => stride,
+        });
         let changed = member.penalised != empty && member.priority.has_penalty();
         if changed {
             member.penalised = empty;
-            member.set_stride(self.order);
-        }
-        let clock = &mut self.clocks[member.clock as usize];
-        *clock = member.time.max(*clock);
-        member.time += match self.order {
-            Order::Random { .. } => (member.stride as f64 * exponential(&mut self.draws)) as u128,
-            _ => member.stride,
-        };
-        self.awake.set(seat.index as usize, member.key(seat));
-        if *clock >= LATE {
-            let clock = member.clock;
-            self.wind_back(clock);
+            let pace = member.pace(self.order, seat.index);
+            let (awake, strides) = self.line.leave(seat.index);
+            self.join(seat.index, pace, Some(strides));
+            if awake {
+                self.line.wake(seat.index, false);
+            }
         }
         changed
     }
 
-    #[cold]
-    fn wind_back(&mut self, clock: u32) {
-        let by = std::mem::take(&mut self.clocks[clock as usize]);
-        for (index, member) in (0..).zip(&mut self.members) {
-            if let Some(member) = member.as_mut().filter(|member| member.clock == clock) {
-                member.time = member.time.saturating_sub(by);
-                self.awake.set(index as usize, member.key(Seat { index, serial: member.serial }));
-            }
-        }
-    }
-
     /// Passes over a member until it is woken.
     pub fn sleep(&mut self, seat: Seat) {
-        if let Some(member) = member(&mut self.members, seat).filter(|member| member.awake) {
-            member.awake = false;
-            self.awake.set(seat.index as usize, ABSENT);
+        if member(&mut self.members, seat).is_some() {
+            self.line.sleep(seat.index);
         }
     }
 
     /// Deals to a member again. It gets no turns for the time that it slept.
     pub fn wake(&mut self, seat: Seat) {
-        if let Some(member) = member(&mut self.members, seat).filter(|member| !member.awake) {
-            // Just ahead of those that are due now, or a short sleep would cost it a whole round.
-            let now = self.clocks[member.clock as usize].saturating_sub(1);
-            (member.awake, member.time) = (true, member.time.max(now));
-            self.awake.set(seat.index as usize, member.key(seat));
+        if member(&mut self.members, seat).is_some() {
+            self.line.wake(seat.index, false);
         }
     }
 
@@ -264,15 +217,13 @@ fn exponential(draws: &mut fastrand::Rng) -> f64 {
 }
 
 impl<T> Member<T> {
-    fn set_stride(&mut self, order: Order) {
+    fn pace(&self, order: Order, index: u32) -> Pace {
         let shares = self.priority.shares_in_force(self.penalised);
         let equal = order == Order::RoundRobin || shares == 0.0;
-        self.stride = (if equal { STRIDE } else { STRIDE / shares }) as u128;
-    }
-
-    #[inline]
-    fn key(&self, seat: Seat) -> u128 {
-        let level = u128::from(self.level) << (TIME_BITS + SEAT_BITS);
-        if self.awake { level | self.time << SEAT_BITS | u128::from(seat.index) } else { ABSENT }
+        Pace {
+            level: self.priority.level(),
+            stride: (if equal { STRIDE } else { STRIDE / shares }) as u128,
+            alone: matches!(order, Order::Random { .. }).then_some(index),
+        }
     }
 }

@@ -3,8 +3,6 @@
 pub(super) const ABSENT: u128 = u128::MAX;
 
 /// A binary tree in an array, where each node holds the lesser of its children.
-///
-/// Unlike a heap's, the path of an update is known beforehand, so it has no branch to mispredict.
 #[derive(Debug)]
 pub(super) struct Tournament(Vec<u128>);
 
