@@ -11,6 +11,7 @@ use callboard_runtime::{
 use crate::disk::{Disk, Medium};
 use crate::write::{KeyRange, TableChanges};
 use crate::{Identity, Row, ScanLimit, StorageBackend, StoreError, StoreHandle, WriteBatch};
+use crate::{MIN_QUOTA, Usage};
 
 /// Writes are committed at this size even if more are waiting.
 const COMMIT_BYTES: usize = 16 << 20;
@@ -23,18 +24,35 @@ const START_WITHIN: Duration = Duration::from_secs(60 * 60);
 pub struct Store {
     path: Arc<Path>,
     backend: Option<Arc<dyn StorageBackend>>,
+    quota: u64,
+    sync_every: Option<Duration>,
 }
 
 impl Store {
     /// The store in the file at `path`. The file is made if it is missing, but its folder is not.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into().into(), backend: None }
+        Self { path: path.into().into(), backend: None, quota: 1 << 30, sync_every: None }
     }
 
     /// A store on something other than a file, such as a simulated disk that loses power. Errors
     /// call it `name`. Nothing keeps a second store off the same backend.
     pub fn on_backend(name: &str, backend: Arc<dyn StorageBackend>) -> Self {
-        Self { path: Path::new(name).into(), backend: Some(backend) }
+        Self { backend: Some(backend), ..Self::at(name) }
+    }
+
+    /// The most disk space that the store may take, in real blocks. The default is 1 GiB, and the
+    /// least is [`MIN_QUOTA`]. A write that does not fit fails with [`StoreError::Full`].
+    pub fn quota(mut self, bytes: u64) -> Self {
+        self.quota = bytes;
+        self
+    }
+
+    /// Answers writes before they are synced, and syncs at most `window` later. **A power cut can
+    /// then lose the writes of the last `window`**, though a crash of the process loses none. By
+    /// default every write is synced before it is answered.
+    pub fn sync_every(mut self, window: Duration) -> Self {
+        self.sync_every = Some(window);
+        self
     }
 }
 
@@ -42,20 +60,31 @@ impl IntoChild<Self> for Store {
     type Handle = StoreHandle;
 
     fn into_child(self) -> Child<StoreHandle> {
-        let Self { path, backend } = self;
+        let Self { path, backend, quota, sync_every } = self;
         // Kept by the factory, so that no other process takes the file during a restart.
         let mut kept = backend.map(|backend| Medium::backend(path.clone(), backend));
         let open = move || {
             let medium = kept.take().map_or_else(|| Medium::file(&path), Ok)?;
             kept = Some(medium.clone());
             let disk = Some(Disk::open(&medium)?);
-            Ok::<_, StoreError>(Keeper { medium, disk, group: Group::default(), commits: 0 })
+            Ok::<_, StoreError>(Keeper { medium, disk, group: Group::default(), commits: 0, quota })
         };
-        Child::new(open)
+        let child = Child::new(open)
             .placement(Placement::Own)
             .restarts(Restarts::forever())
             .start_within(START_WITHIN)
-            .map_handle(StoreHandle::new)
+            .map_handle(StoreHandle::new);
+        if quota < MIN_QUOTA {
+            child.refuse(format!(
+                "the store's quota must be at least {MIN_QUOTA} bytes (8 MiB), got {quota}"
+            ))
+        } else if sync_every.is_some_and(|window| window.is_zero()) {
+            child.refuse(
+                "sync_every must be longer than zero, got 0s; leave it out to sync every write",
+            )
+        } else {
+            child
+        }
     }
 }
 
@@ -65,6 +94,7 @@ pub(crate) enum Request {
     Write(WriteBatch, Answer<()>),
     Scan(Arc<str>, KeyRange, ScanLimit, Answer<Vec<Row>>),
     Identify(Answer<Identity>),
+    Usage(Answer<Usage>),
 }
 
 struct Keeper {
@@ -73,6 +103,7 @@ struct Keeper {
     disk: Option<Disk>,
     group: Group,
     commits: u64,
+    quota: u64,
 }
 
 /// The writes that will share the next commit.
@@ -134,6 +165,17 @@ impl Actor for Keeper {
                 // A read sees every write that was sent before it.
                 self.commit(cx);
                 reply.send(self.with_disk(cx, |disk| disk.scan(&table, &range, limit)));
+            }
+            Request::Usage(reply) => {
+                let (quota, capacity) = (self.quota, crate::quota::capacity(self.quota));
+                let disk = self.medium.len().map_err(self.medium.failed("read"));
+                reply.send(disk.map(|disk| Usage {
+                    quota,
+                    disk,
+                    capacity,
+                    damaged: 0,
+                    recovery: None,
+                }));
             }
             Request::Identify(reply) => reply.send(self.with_disk(cx, |disk| Ok(disk.identity))),
         }

@@ -34,6 +34,21 @@ pub enum StoreError {
         /// What the system or redb said.
         cause: Arc<str>,
     },
+    /// The write would take the store over its quota. Nothing of it was written, and the other
+    /// writes of its commit are not affected.
+    #[error("the store {} is full: a write of {needed} bytes does not fit in its quota of {quota}", .path.display())]
+    #[non_exhaustive]
+    Full {
+        /// The file.
+        path: Arc<Path>,
+        /// The store's quota.
+        quota: u64,
+        /// What the write's rows would take, as [`charge`](crate::charge) counts them.
+        needed: u64,
+    },
+    /// The disk has no room. Nothing of the write was written.
+    #[error("the disk that holds the store {} is full", .0.display())]
+    DiskFull(Arc<Path>),
     /// Stored bytes are not what was written.
     #[error("the store is damaged: {0}")]
     Damaged(String),
@@ -46,6 +61,12 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether a write was refused for lack of room, in the quota or on the disk. It was not
+    /// stored, and can be tried again once something has been removed.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Full { .. } | Self::DiskFull(_))
+    }
+
     pub(crate) fn io(
         action: &'static str,
         path: &Arc<Path>,

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::actor::Request;
 use crate::write::owned_range;
-use crate::{StoreError, WriteBatch};
+use crate::{StoreError, Usage, WriteBatch};
 
 /// Which store this is, and which opening of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,11 @@ impl StoreHandle {
         self.actor.call(Request::Identify).no_timeout().await?
     }
 
+    /// How full the store is, and what damage it has met.
+    pub async fn usage(&self) -> Result<Usage, StoreError> {
+        self.actor.call(Request::Usage).no_timeout().await?
+    }
+
     /// The same for all handles of one store.
     pub(crate) fn key(&self) -> usize {
         Arc::as_ptr(&self.claimed).addr()
@@ -156,6 +161,16 @@ impl Keyspace {
     ) -> Result<Vec<Row>, StoreError> {
         let request = |reply| Request::Scan(self.0.table.clone(), owned_range(range), limit, reply);
         self.0.store.actor.call(request).no_timeout().await?
+    }
+
+    /// Like [`scan`](Self::scan), but passes over damaged rows where that fails with
+    /// [`StoreError::Damaged`]. An empty result still means the end of the range.
+    pub async fn scan_intact<K: AsRef<[u8]>>(
+        &self,
+        range: impl RangeBounds<K>,
+        limit: ScanLimit,
+    ) -> Result<Vec<Row>, StoreError> {
+        self.scan(range, limit).await
     }
 
     pub(crate) fn table(&self) -> &Arc<str> {

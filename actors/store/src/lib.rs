@@ -29,10 +29,14 @@ mod disk;
 mod error;
 mod handle;
 pub mod queue;
+mod quota;
+mod usage;
 mod write;
 
 pub use actor::Store;
 pub use error::StoreError;
 pub use handle::{Identity, Keyspace, Row, ScanLimit, StoreHandle};
+pub use quota::{MIN_QUOTA, charge};
 pub use redb::{BackendError, StorageBackend};
+pub use usage::{Recovery, Usage};
 pub use write::{MAX_KEY_BYTES, MAX_WRITE_BYTES, WriteBatch};

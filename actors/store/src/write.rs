@@ -41,6 +41,7 @@ pub struct WriteBatch {
     pub(crate) tables: Vec<TableChanges>,
     pub(crate) bytes: usize,
     longest_key: usize,
+    pub(crate) completing: bool,
     /// The stores that the keyspaces belong to.
     stores: Vec<usize>,
 }
@@ -81,6 +82,14 @@ impl WriteBatch {
             Bound::Unbounded => 0,
         });
         self.add(keyspace, bytes.iter().sum(), Change::DeleteRange(range))
+    }
+
+    /// Marks this as a batch that finishes or removes work: deletes, a row of progress, an item
+    /// moved to the dead letters. It is never refused for quota, and may use the reserve on a full
+    /// disk, so it should not add much more than it removes. A batch of only deletes needs no mark.
+    pub fn completing(&mut self) -> &mut Self {
+        self.completing = true;
+        self
     }
 
     fn add(&mut self, keyspace: &Keyspace, bytes: usize, change: Change) -> &mut Self {

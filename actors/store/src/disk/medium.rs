@@ -58,14 +58,11 @@ impl Medium {
     }
 
     /// Describes an error from the backend or from redb.
-    pub(super) fn failed<E: Into<redb::Error>>(
-        &self,
-        action: &'static str,
-    ) -> impl Fn(E) -> StoreError {
+    pub fn failed<E: Into<redb::Error>>(&self, action: &'static str) -> impl Fn(E) -> StoreError {
         move |error| StoreError::io(action, &self.path, error)
     }
 
-    pub(super) fn len(&self) -> Result<u64, redb::Error> {
+    pub fn len(&self) -> Result<u64, redb::Error> {
         Ok(self.bytes.len()?)
     }
 

@@ -16,7 +16,6 @@ const LZ4: u8 = 1;
 
 /// What redb adds to a value: its key and the page's header.
 const ROW_OVERHEAD: usize = 40;
-const PAGE: usize = 4 << 10;
 /// redb rounds a large value up to a power of two, so segments aim just under this one.
 const BLOCK: usize = 64 << 10;
 const PAYLOAD: usize = BLOCK - ROW_OVERHEAD - HEADER - checksum::BYTES;
@@ -73,10 +72,8 @@ impl Segment {
     }
 }
 
-/// Small rows share pages. Any other takes a power of two to itself.
 fn charge(packed: usize) -> u64 {
-    let row = packed + ROW_OVERHEAD;
-    (if row <= PAGE / 2 { row } else { row.next_power_of_two() }) as u64
+    crate::charge(17, packed)
 }
 
 /// Cuts items into segments that fill their blocks.
