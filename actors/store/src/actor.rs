@@ -1,149 +1,150 @@
 //! The actor that owns the file, and groups writes into commits.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_runtime::{
-    Actor, Child, Context, Handle, Health, IntoChild, Placement, Reply, Report, Restarts,
-};
+use callboard_runtime::{Actor, BoxError, Context, Handle, Health, Reply, Report};
 
-use crate::disk::{Disk, Medium};
-use crate::write::{KeyRange, TableChanges};
-use crate::{Identity, Row, ScanLimit, StorageBackend, StoreError, StoreHandle, WriteBatch};
-use crate::{MIN_QUOTA, Usage};
+use crate::disk::{Disk, Scan};
+use crate::engine::Engine;
+use crate::write::Change;
+use crate::{Identity, Row, StoreError, Usage, WriteBatch};
 
 /// Writes are committed at this size even if more are waiting.
 const COMMIT_BYTES: usize = 16 << 20;
-/// After a crash, opening reads the whole file, which takes long on slow flash.
-const START_WITHIN: Duration = Duration::from_secs(60 * 60);
-
-/// A store to add to a supervisor, before whatever uses it. Adding it gives a [`StoreHandle`].
-#[derive(Clone, Debug)]
-#[must_use = "a store does nothing until it is added to a supervisor"]
-pub struct Store {
-    path: Arc<Path>,
-    backend: Option<Arc<dyn StorageBackend>>,
-    quota: u64,
-    sync_every: Option<Duration>,
-}
-
-impl Store {
-    /// The store in the file at `path`. The file is made if it is missing, but its folder is not.
-    pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into().into(), backend: None, quota: 1 << 30, sync_every: None }
-    }
-
-    /// A store on something other than a file, such as a simulated disk that loses power. Errors
-    /// call it `name`. Nothing keeps a second store off the same backend.
-    pub fn on_backend(name: &str, backend: Arc<dyn StorageBackend>) -> Self {
-        Self { backend: Some(backend), ..Self::at(name) }
-    }
-
-    /// The most disk space that the store may take, in real blocks. The default is 1 GiB, and the
-    /// least is [`MIN_QUOTA`]. A write that does not fit fails with [`StoreError::Full`].
-    pub fn quota(mut self, bytes: u64) -> Self {
-        self.quota = bytes;
-        self
-    }
-
-    /// Answers writes before they are synced, and syncs at most `window` later. **A power cut can
-    /// then lose the writes of the last `window`**, though a crash of the process loses none. By
-    /// default every write is synced before it is answered.
-    pub fn sync_every(mut self, window: Duration) -> Self {
-        self.sync_every = Some(window);
-        self
-    }
-}
-
-impl IntoChild<Self> for Store {
-    type Handle = StoreHandle;
-
-    fn into_child(self) -> Child<StoreHandle> {
-        let Self { path, backend, quota, sync_every } = self;
-        // Kept by the factory, so that no other process takes the file during a restart.
-        let mut kept = backend.map(|backend| Medium::backend(path.clone(), backend));
-        let open = move || {
-            let medium = kept.take().map_or_else(|| Medium::file(&path), Ok)?;
-            kept = Some(medium.clone());
-            let disk = Some(Disk::open(&medium)?);
-            Ok::<_, StoreError>(Keeper { medium, disk, group: Group::default(), commits: 0, quota })
-        };
-        let child = Child::new(open)
-            .placement(Placement::Own)
-            .restarts(Restarts::forever())
-            .start_within(START_WITHIN)
-            .map_handle(StoreHandle::new);
-        if quota < MIN_QUOTA {
-            child.refuse(format!(
-                "the store's quota must be at least {MIN_QUOTA} bytes (8 MiB), got {quota}"
-            ))
-        } else if sync_every.is_some_and(|window| window.is_zero()) {
-            child.refuse(
-                "sync_every must be longer than zero, got 0s; leave it out to sync every write",
-            )
-        } else {
-            child
-        }
-    }
-}
+/// The same when room is tight, so that each commit fits in the log.
+const TIGHT_COMMIT_BYTES: usize = 256 << 10;
+/// A store is idle after a stretch of this length with no commit.
+const IDLE: Duration = Duration::from_secs(5);
+/// How often a full or failing disk is tried while no write does so.
+const TROUBLE_CHECK: Duration = Duration::from_secs(30);
+const ACKNOWLEDGE: &str = "acknowledge-damage";
 
 type Answer<T> = Reply<Result<T, StoreError>>;
 
 pub(crate) enum Request {
     Write(WriteBatch, Answer<()>),
-    Scan(Arc<str>, KeyRange, ScanLimit, Answer<Vec<Row>>),
+    Scan(Scan, Answer<Vec<Row>>),
     Identify(Answer<Identity>),
     Usage(Answer<Usage>),
+    Acknowledge(Answer<()>),
 }
 
-struct Keeper {
-    medium: Medium,
-    /// `None` after a failure, until the next request opens it again.
-    disk: Option<Disk>,
+pub(crate) struct Keeper {
+    engine: Engine,
+    sync_every: Option<Duration>,
     group: Group,
     commits: u64,
-    quota: u64,
+    health: Health,
+    /// Which timers are set. Neither is while a healthy store is idle.
+    will_sync: bool,
+    will_rest: bool,
 }
 
 /// The writes that will share the next commit.
 #[derive(Default)]
 struct Group {
-    changes: Vec<TableChanges>,
+    changes: Vec<Change>,
     bytes: usize,
+    charge: u64,
     replies: Vec<Answer<()>>,
 }
 
 impl Keeper {
-    fn with_disk<T>(
-        &mut self,
-        cx: &Context<Self>,
-        work: impl FnOnce(&mut Disk) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let disk = self.disk.take().map_or_else(|| Disk::open(&self.medium), Ok);
-        let result = disk.and_then(|mut disk| {
-            let output = work(&mut disk)?;
-            self.disk = Some(disk);
-            Ok(output)
-        });
-        match &result {
-            Ok(_) => cx.set_health(Health::Good),
-            Err(error) => {
-                tracing::error!(actor = %cx.path(), %error, "the store failed");
-                cx.set_health(Health::Failing(error.to_string()));
-            }
-        }
-        result
+    pub fn new(engine: Engine, sync_every: Option<Duration>) -> Self {
+        let (group, health) = Default::default();
+        Self { engine, sync_every, group, commits: 0, health, will_sync: false, will_rest: false }
     }
 
-    fn commit(&mut self, cx: &Context<Self>) {
+    fn write(&mut self, batch: WriteBatch, reply: Answer<()>, cx: &mut Context<Self>) {
+        let steps = self.group.changes.len() + batch.changes.len();
+        if self.group.bytes + batch.bytes > TIGHT_COMMIT_BYTES
+            && self.engine.disk().is_none_or(|disk| disk.is_tight(steps))
+        {
+            self.commit(cx);
+        }
+        if !batch.is_completing() && !self.engine.has_room(self.group.charge + batch.charge) {
+            // The group's deletes may make the room, and its puts have been promised theirs.
+            self.commit(cx);
+            if let Err(error) = self.engine.make_room(batch.charge) {
+                self.rest_later(cx);
+                return self.answer(reply, Err(error), cx);
+            }
+        }
+        self.group.changes.extend(batch.changes);
+        self.group.bytes += batch.bytes;
+        self.group.charge += batch.charge;
+        self.group.replies.push(reply);
+        if self.group.bytes >= COMMIT_BYTES {
+            self.commit(cx);
+        }
+    }
+
+    fn commit(&mut self, cx: &mut Context<Self>) {
         if self.group.replies.is_empty() {
             return;
         }
-        let Group { changes, bytes, replies } = std::mem::take(&mut self.group);
-        let result = self.with_disk(cx, |disk| disk.commit(changes, bytes));
-        self.commits += u64::from(result.is_ok());
+        let Group { changes, bytes, replies, .. } = std::mem::take(&mut self.group);
+        let result = self.engine.commit(changes, bytes, self.sync_every.is_none());
+        self.publish_health(cx);
         replies.into_iter().for_each(|reply| reply.send(result.clone()));
+        self.rest_later(cx);
+        if result.is_err() {
+            return;
+        }
+        self.commits += 1;
+        match self.sync_every {
+            None => self.sync(cx),
+            Some(window) if !std::mem::replace(&mut self.will_sync, true) => {
+                cx.after(window, async |keeper, cx| keeper.sync(cx));
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn sync(&mut self, cx: &mut Context<Self>) {
+        self.will_sync = false;
+        if self.engine.write(|disk| disk.sync().and_then(|()| disk.write_receipt())).is_err() {
+            self.publish_health(cx);
+        }
+    }
+
+    /// Has the engine rest once there has been no commit for a while. Reads do not put that off.
+    fn rest_later(&mut self, cx: &mut Context<Self>) {
+        if std::mem::replace(&mut self.will_rest, true) {
+            return;
+        }
+        let commits = self.commits;
+        let wait = if self.engine.is_troubled() { TROUBLE_CHECK } else { IDLE };
+        cx.after(wait, async move |keeper, cx| {
+            keeper.commit(cx);
+            keeper.will_rest = false;
+            let busy = keeper.commits != commits && !keeper.engine.is_troubled();
+            if busy || keeper.engine.rest().is_err() {
+                keeper.rest_later(cx);
+            }
+            keeper.publish_health(cx);
+        });
+    }
+
+    /// Whoever gets an answer can see the health that goes with it.
+    fn answer<T>(
+        &mut self,
+        reply: Answer<T>,
+        result: Result<T, StoreError>,
+        cx: &mut Context<Self>,
+    ) {
+        self.engine.tidy();
+        self.publish_health(cx);
+        reply.send(result);
+    }
+
+    fn publish_health(&mut self, cx: &mut Context<Self>) {
+        let health = self.engine.health();
+        if health != self.health {
+            self.health = health.clone();
+            cx.set_health(health);
+            self.rest_later(cx);
+        }
     }
 }
 
@@ -151,33 +152,35 @@ impl Actor for Keeper {
     type Message = Request;
     type Handle = Handle<Request>;
 
+    async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        self.publish_health(cx);
+        self.rest_later(cx);
+        Ok(())
+    }
+
     async fn handle(&mut self, request: Request, cx: &mut Context<Self>) {
+        // A read sees every write that was sent before it.
+        if matches!(request, Request::Scan(..) | Request::Usage(_)) {
+            self.commit(cx);
+        }
         match request {
-            Request::Write(batch, reply) => {
-                self.group.changes.extend(batch.tables);
-                self.group.bytes += batch.bytes;
-                self.group.replies.push(reply);
-                if self.group.bytes >= COMMIT_BYTES {
-                    self.commit(cx);
-                }
+            Request::Write(batch, reply) => self.write(batch, reply, cx),
+            Request::Scan(scan, reply) => {
+                let rows = self.engine.read(|disk| disk.scan(&scan)).flatten();
+                self.answer(reply, rows, cx);
             }
-            Request::Scan(table, range, limit, reply) => {
-                // A read sees every write that was sent before it.
-                self.commit(cx);
-                reply.send(self.with_disk(cx, |disk| disk.scan(&table, &range, limit)));
+            Request::Identify(reply) => {
+                let identity = self.engine.read(|disk| Ok(disk.identity));
+                self.answer(reply, identity, cx);
             }
             Request::Usage(reply) => {
-                let (quota, capacity) = (self.quota, crate::quota::capacity(self.quota));
-                let disk = self.medium.len().map_err(self.medium.failed("read"));
-                reply.send(disk.map(|disk| Usage {
-                    quota,
-                    disk,
-                    capacity,
-                    damaged: 0,
-                    recovery: None,
-                }));
+                let usage = self.engine.usage();
+                self.answer(reply, usage, cx);
             }
-            Request::Identify(reply) => reply.send(self.with_disk(cx, |disk| Ok(disk.identity))),
+            Request::Acknowledge(reply) => {
+                let acknowledged = self.engine.write(Disk::acknowledge);
+                self.answer(reply, acknowledged, cx);
+            }
         }
     }
 
@@ -191,14 +194,18 @@ impl Actor for Keeper {
 
     async fn stopped(&mut self, cx: &mut Context<Self>) {
         self.commit(cx);
-        if let Some(Err(error)) = self.disk.take().map(Disk::close) {
+        if let Err(error) = self.engine.close() {
             cx.fail(error);
         }
     }
 
     fn report(&self) -> Report {
-        Report::default()
-            .field("file", self.medium.path.display().to_string())
-            .field("commits", self.commits)
+        self.engine.report().field("commits", self.commits).action(ACKNOWLEDGE)
+    }
+
+    async fn act(&mut self, _: &str, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        let acknowledged = self.engine.write(Disk::acknowledge);
+        self.publish_health(cx);
+        Ok(acknowledged?)
     }
 }

@@ -1,6 +1,5 @@
 //! What can go wrong with a store.
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,6 +18,14 @@ pub enum StoreError {
     /// A later release wrote the file. It was left as it was.
     #[error("the store {} has format version {version}, which needs a newer release of Callboard", .path.display())]
     NewerFormat {
+        /// The file.
+        path: Arc<Path>,
+        /// Its format version.
+        version: u64,
+    },
+    /// The file has an earlier format, which this release does not read. It was left as it was.
+    #[error("the store {} has format version {version}, which this release of Callboard no longer reads", .path.display())]
+    OlderFormat {
         /// The file.
         path: Arc<Path>,
         /// Its format version.
@@ -65,21 +72,5 @@ impl StoreError {
     /// stored, and can be tried again once something has been removed.
     pub fn is_full(&self) -> bool {
         matches!(self, Self::Full { .. } | Self::DiskFull(_))
-    }
-
-    pub(crate) fn io(
-        action: &'static str,
-        path: &Arc<Path>,
-        cause: impl Into<redb::Error>,
-    ) -> Self {
-        let cause = match cause.into() {
-            redb::Error::Corrupted(how) => return Self::Damaged(how),
-            redb::Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
-                return Self::Damaged("its file has been cut short".into());
-            }
-            redb::Error::Io(cause) => cause.to_string(),
-            other => other.to_string(),
-        };
-        Self::Io { action, path: path.clone(), cause: cause.into() }
     }
 }

@@ -9,7 +9,8 @@ use callboard_runtime::{ActorHandle, Handle};
 use parking_lot::Mutex;
 
 use crate::actor::Request;
-use crate::write::owned_range;
+use crate::disk::{OnDamage, Scan};
+use crate::key::Prefix;
 use crate::{StoreError, Usage, WriteBatch};
 
 /// Which store this is, and which opening of it.
@@ -53,8 +54,8 @@ impl Default for ScanLimit {
 #[derive(Clone)]
 pub struct StoreHandle {
     actor: Handle<Request>,
-    /// The tables that have a [`Keyspace`] now.
-    claimed: Arc<Mutex<HashSet<Arc<str>>>>,
+    /// The prefixes that have a [`Keyspace`] now.
+    claimed: Arc<Mutex<HashSet<Prefix>>>,
 }
 
 impl StoreHandle {
@@ -73,13 +74,13 @@ impl StoreHandle {
                 "a keyspace's name must have 1 to 255 bytes, got {length}"
             )));
         }
-        let table: Arc<str> = format!("keyspace/{name}").into();
-        if !self.claimed.lock().insert(table.clone()) {
+        let prefix = Prefix::of(name);
+        if !self.claimed.lock().insert(prefix) {
             return Err(StoreError::Refused(format!(
                 "the keyspace {name:?} is already in use on this store"
             )));
         }
-        Ok(Keyspace(Arc::new(Claim { store: self.clone(), table })))
+        Ok(Keyspace(Arc::new(Claim { store: self.clone(), name: name.into(), prefix })))
     }
 
     /// Applies `batch`, and returns once it is on disk.
@@ -100,6 +101,12 @@ impl StoreHandle {
         self.actor.call(Request::Usage).no_timeout().await?
     }
 
+    /// Says that the recovery and the damaged rows met so far have been seen. The store stops
+    /// reporting that recovery, and its health is good again.
+    pub async fn acknowledge_damage(&self) -> Result<(), StoreError> {
+        self.actor.call(Request::Acknowledge).no_timeout().await?
+    }
+
     /// The same for all handles of one store.
     pub(crate) fn key(&self) -> usize {
         Arc::as_ptr(&self.claimed).addr()
@@ -115,18 +122,24 @@ impl fmt::Debug for StoreHandle {
 /// An ordered map from bytes to bytes within a store. Change it with a [`WriteBatch`].
 ///
 /// A read sees every write that was sent before it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Keyspace(Arc<Claim>);
 
-#[derive(Debug)]
+impl fmt::Debug for Keyspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Keyspace").field(&self.0.store).field(&self.0.name).finish()
+    }
+}
+
 struct Claim {
     store: StoreHandle,
-    table: Arc<str>,
+    name: Box<str>,
+    prefix: Prefix,
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.store.claimed.lock().remove(&self.table);
+        self.store.claimed.lock().remove(&self.prefix);
     }
 }
 
@@ -154,13 +167,15 @@ impl Keyspace {
     }
 
     /// The first rows of `range`, in key order; `""..` is all. To read on, scan again from after the last key.
+    ///
+    /// At a damaged row it fails with [`StoreError::Damaged`]. That row is deleted, so the same
+    /// scan then goes past it.
     pub async fn scan<K: AsRef<[u8]>>(
         &self,
         range: impl RangeBounds<K>,
         limit: ScanLimit,
     ) -> Result<Vec<Row>, StoreError> {
-        let request = |reply| Request::Scan(self.0.table.clone(), owned_range(range), limit, reply);
-        self.0.store.actor.call(request).no_timeout().await?
+        self.read(range, limit, OnDamage::Fail).await
     }
 
     /// Like [`scan`](Self::scan), but passes over damaged rows where that fails with
@@ -170,10 +185,20 @@ impl Keyspace {
         range: impl RangeBounds<K>,
         limit: ScanLimit,
     ) -> Result<Vec<Row>, StoreError> {
-        self.scan(range, limit).await
+        self.read(range, limit, OnDamage::PassOver).await
     }
 
-    pub(crate) fn table(&self) -> &Arc<str> {
-        &self.0.table
+    async fn read<K: AsRef<[u8]>>(
+        &self,
+        range: impl RangeBounds<K>,
+        limit: ScanLimit,
+        on_damage: OnDamage,
+    ) -> Result<Vec<Row>, StoreError> {
+        let scan = Scan { range: self.prefix().range(range), limit, on_damage };
+        self.0.store.actor.call(|reply| Request::Scan(scan, reply)).no_timeout().await?
+    }
+
+    pub(crate) fn prefix(&self) -> Prefix {
+        self.0.prefix
     }
 }

@@ -26,17 +26,22 @@
 mod actor;
 mod checksum;
 mod disk;
+mod engine;
 mod error;
+mod fault;
 mod handle;
+mod key;
+mod medium;
 pub mod queue;
 mod quota;
+mod settings;
 mod usage;
 mod write;
 
-pub use actor::Store;
 pub use error::StoreError;
 pub use handle::{Identity, Keyspace, Row, ScanLimit, StoreHandle};
 pub use quota::{MIN_QUOTA, charge};
 pub use redb::{BackendError, StorageBackend};
+pub use settings::Store;
 pub use usage::{Recovery, Usage};
 pub use write::{MAX_KEY_BYTES, MAX_WRITE_BYTES, WriteBatch};

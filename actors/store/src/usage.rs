@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// A store's figures at one moment, from [`StoreHandle::usage`](crate::StoreHandle::usage).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -15,13 +17,14 @@ pub struct Usage {
     pub capacity: u64,
     /// How many rows have been found damaged since the store was made.
     pub damaged: u64,
-    /// The latest recovery, until it is acknowledged. It is kept across restarts.
+    /// The latest recovery, until it is [acknowledged](crate::StoreHandle::acknowledge_damage). It
+    /// is kept across restarts.
     pub recovery: Option<Recovery>,
 }
 
 /// An opening of the store that may have lost acknowledged writes, or brought deleted rows back.
 /// It displays as a sentence for the operator.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Recovery {
     /// The [`Identity::epoch`](crate::Identity::epoch) of that opening.

@@ -1,11 +1,12 @@
 //! Changes that are stored together or not at all.
 
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Keyspace, StoreError};
+use crate::key::PREFIX;
+use crate::{Keyspace, StoreError, charge};
 
 /// The longest key: 1 KiB.
 pub const MAX_KEY_BYTES: usize = 1 << 10;
@@ -14,34 +15,24 @@ pub const MAX_WRITE_BYTES: usize = 256 << 20;
 /// Counted for each change, so that tiny ones are bounded too.
 const CHANGE_OVERHEAD: usize = 64;
 
-pub(crate) type KeyRange = (Bound<ByteBuf>, Bound<ByteBuf>);
-
-pub(crate) fn owned_range<K: AsRef<[u8]>>(range: impl RangeBounds<K>) -> KeyRange {
-    let own = |key: &K| ByteBuf::from(key.as_ref());
-    (range.start_bound().map(own), range.end_bound().map(own))
-}
-
 /// The log holds these as they are, so they are part of the file's format.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct TableChanges {
-    pub table: String,
-    pub changes: Vec<Change>,
-}
-
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Change {
     Put(ByteBuf, ByteBuf),
     Delete(ByteBuf),
-    DeleteRange(KeyRange),
+    /// From the first key up to, but not including, the second.
+    DeleteRange(ByteBuf, ByteBuf),
 }
 
 /// Changes to any keyspaces of one store. They apply in order, and all of them or none.
 #[derive(Default)]
 pub struct WriteBatch {
-    pub(crate) tables: Vec<TableChanges>,
+    pub(crate) changes: Vec<Change>,
     pub(crate) bytes: usize,
+    /// The disk space that its puts take.
+    pub(crate) charge: u64,
+    completing: bool,
     longest_key: usize,
-    pub(crate) completing: bool,
     /// The stores that the keyspaces belong to.
     stores: Vec<usize>,
 }
@@ -61,13 +52,15 @@ impl WriteBatch {
     ) -> &mut Self {
         let (key, value) = (key.into(), value.into());
         self.longest_key = self.longest_key.max(key.len());
-        self.add(keyspace, key.len() + value.len(), Change::Put(key.into(), value.into()))
+        self.charge += charge(key.len(), value.len());
+        let bytes = key.len() + value.len();
+        self.add(keyspace, bytes, Change::Put(keyspace.prefix().key(&key).into(), value.into()))
     }
 
     /// Removes `key`, if it is there.
     pub fn delete(&mut self, keyspace: &Keyspace, key: impl Into<Vec<u8>>) -> &mut Self {
         let key = key.into();
-        self.add(keyspace, key.len(), Change::Delete(key.into()))
+        self.add(keyspace, key.len(), Change::Delete(keyspace.prefix().key(&key).into()))
     }
 
     /// Removes every key in `range`.
@@ -76,12 +69,9 @@ impl WriteBatch {
         keyspace: &Keyspace,
         range: impl RangeBounds<K>,
     ) -> &mut Self {
-        let range = owned_range(range);
-        let bytes = [&range.0, &range.1].map(|bound| match bound {
-            Bound::Included(key) | Bound::Excluded(key) => key.len(),
-            Bound::Unbounded => 0,
-        });
-        self.add(keyspace, bytes.iter().sum(), Change::DeleteRange(range))
+        let range = keyspace.prefix().range(range);
+        let bytes = range.start.len() + range.end.len() - 2 * PREFIX;
+        self.add(keyspace, bytes, Change::DeleteRange(range.start.into(), range.end.into()))
     }
 
     /// Marks this as a batch that finishes or removes work: deletes, a row of progress, an item
@@ -92,17 +82,16 @@ impl WriteBatch {
         self
     }
 
+    pub(crate) fn is_completing(&self) -> bool {
+        self.completing || self.charge == 0
+    }
+
     fn add(&mut self, keyspace: &Keyspace, bytes: usize, change: Change) -> &mut Self {
         self.bytes += bytes + CHANGE_OVERHEAD;
         if !self.stores.contains(&keyspace.store().key()) {
             self.stores.push(keyspace.store().key());
         }
-        match self.tables.last_mut() {
-            Some(last) if last.table == **keyspace.table() => last.changes.push(change),
-            _ => self
-                .tables
-                .push(TableChanges { table: keyspace.table().to_string(), changes: vec![change] }),
-        }
+        self.changes.push(change);
         self
     }
 

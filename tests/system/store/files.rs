@@ -5,9 +5,8 @@ use std::path::Path;
 
 use callboard::prelude::*;
 use callboard::store::StoreError;
-use tempfile::NamedTempFile;
 
-use super::open;
+use super::{TABLES, open};
 
 fn refusal(path: &Path) -> StoreError {
     let failure = open(path).unwrap_err().0;
@@ -22,14 +21,15 @@ fn refusal_that_leaves_it_untouched(path: &Path) -> StoreError {
     error
 }
 
-/// A closed store, as `change` leaves its bytes.
-fn changed_store(change: impl FnOnce(&mut Vec<u8>)) -> NamedTempFile {
-    let file = NamedTempFile::new().unwrap();
-    drop(open(file.path()).unwrap());
-    let mut bytes = fs::read(&file).unwrap();
+/// The refusal of a closed store, as `change` leaves its bytes.
+fn refusal_of_changed(change: impl FnOnce(&mut Vec<u8>)) -> StoreError {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store");
+    drop(open(&path).unwrap());
+    let mut bytes = fs::read(&path).unwrap();
     change(&mut bytes);
-    fs::write(&file, bytes).unwrap();
-    file
+    fs::write(&path, bytes).unwrap();
+    refusal_that_leaves_it_untouched(&path)
 }
 
 #[test]
@@ -70,53 +70,43 @@ fn a_file_that_is_not_a_store_is_refused_untouched() {
             "{path:?}"
         );
     }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3, "a file was left beside them");
 }
 
 #[test]
-fn a_newer_format_is_refused_untouched() {
-    let file = changed_store(|bytes| {
-        bytes[16] = 2;
-        let checksum = crc32fast::hash(&bytes[..32]);
-        bytes[32..36].copy_from_slice(&checksum.to_le_bytes());
+fn another_format_is_refused_untouched_and_by_name() {
+    let refusal = |version| {
+        refusal_of_changed(|bytes| {
+            bytes[16] = version;
+            let checksum = crc32fast::hash(&bytes[..32]);
+            bytes[32..36].copy_from_slice(&checksum.to_le_bytes());
+        })
+    };
+    assert!(matches!(refusal(1), StoreError::OlderFormat { version: 1, .. }));
+    assert!(matches!(refusal(3), StoreError::NewerFormat { version: 3, .. }));
+}
+
+#[test]
+fn a_store_with_both_headers_damaged_is_refused_untouched() {
+    let error = refusal_of_changed(|bytes| {
+        [24, TABLES - 4096 + 24].into_iter().for_each(|at| bytes[at] ^= 1)
     });
-    let error = refusal_that_leaves_it_untouched(file.path());
-    assert!(matches!(error, StoreError::NewerFormat { version: 2, .. }));
-}
-
-#[test]
-fn a_damaged_header_or_a_shortened_file_is_refused_untouched() {
-    let changes: [fn(&mut Vec<u8>); 3] =
-        [|bytes| bytes[24] ^= 1, |bytes| bytes.truncate(4096), |bytes| bytes.truncate(1 << 20)];
-    for file in changes.map(changed_store) {
-        assert!(matches!(refusal_that_leaves_it_untouched(file.path()), StoreError::Damaged(_)));
-    }
+    assert!(matches!(error, StoreError::Damaged(_)));
 }
 
 #[test]
 fn a_store_that_lost_its_mark_of_completion_is_not_made_afresh() {
-    let file = NamedTempFile::new().unwrap();
-    let (system, store) = open(file.path()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("store");
+    let (system, store) = open(&file).unwrap();
     store.keyspace("k").unwrap().put("kept", "v").blocking().unwrap();
     drop(system);
     let mut bytes = fs::read(&file).unwrap();
-    bytes[40..48].fill(0);
+    bytes[48..56].fill(0);
+    bytes[TABLES - 4096..TABLES].fill(0);
     fs::write(&file, bytes).unwrap();
-    let (_system, store) = open(file.path()).unwrap();
+    let (_system, store) = open(&file).unwrap();
     assert!(store.keyspace("k").unwrap().get("kept").blocking().unwrap().is_some());
-}
-
-#[test]
-fn damage_in_the_middle_of_the_log_is_not_taken_for_its_end() {
-    let (file, copy) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-    let (_system, store) = open(file.path()).unwrap();
-    let keyspace = store.keyspace("k").unwrap();
-    for key in ["first", "second", "third"] {
-        keyspace.put(key, "v").blocking().unwrap();
-    }
-    let mut bytes = fs::read(&file).unwrap();
-    bytes[2 * 4096 + 25] ^= 1;
-    fs::write(&copy, bytes).unwrap();
-    assert!(matches!(refusal(copy.path()), StoreError::Damaged(_)));
 }
 
 #[test]

@@ -1,183 +1,131 @@
 //! A simulated disk that fails at each of its operations in turn, checked against a model.
 
-use std::collections::BTreeMap;
-use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use callboard::prelude::*;
-use callboard::store::{BackendError, ScanLimit, StorageBackend, WriteBatch};
-use callboard::testkit;
+use callboard::store::WriteBatch;
+use callboard::testkit::{self, Kit};
 use fastrand::Rng;
 
-const SECTOR: usize = 512;
+use super::simulated::Disk;
+use super::{Contents, Running, runs};
 
-type Contents = BTreeMap<Vec<u8>, Vec<u8>>;
+const WINDOW: Duration = Duration::from_secs(1);
+const KEYS: u8 = 12;
 
-#[derive(Debug, Default)]
-struct Disk(Mutex<Platter>);
-
-#[derive(Debug, Default)]
-struct Platter {
-    /// What reads see.
-    cached: Vec<u8>,
-    durable: Vec<u8>,
-    unsynced: Vec<Unsynced>,
-    /// How many more changes and syncs succeed before all of them fail.
-    fails_in: Option<usize>,
+#[derive(Clone, Copy, PartialEq)]
+enum Workload {
+    /// Writes of every size, then deletes, and time to compact.
+    Plain,
+    /// The same on a disk that fills, so that the reserve is given up and taken again.
+    FullDisk,
+    SyncEvery,
 }
 
-#[derive(Debug)]
-enum Unsynced {
-    Write(usize, Vec<u8>),
-    Length(usize),
-}
-
-impl Unsynced {
-    fn apply(&self, to: &mut Vec<u8>) {
-        match self {
-            Self::Length(length) if *length <= to.len() => to.truncate(*length),
-            Self::Length(length) => to.extend_from_slice(&vec![0; length - to.len()]),
-            Self::Write(at, bytes) => {
-                Self::Length(to.len().max(at + bytes.len())).apply(to);
-                to[*at..][..bytes.len()].copy_from_slice(bytes);
-            }
-        }
-    }
-}
-
-impl Disk {
-    fn platter(&self) -> MutexGuard<'_, Platter> {
-        self.0.lock().unwrap()
-    }
-
-    fn operate(&self) -> io::Result<MutexGuard<'_, Platter>> {
-        let mut platter = self.platter();
-        if platter.fails_in == Some(0) {
-            return Err(io::Error::other("the disk is gone"));
-        }
-        platter.fails_in = platter.fails_in.map(|count| count - 1);
-        Ok(platter)
-    }
-
-    fn change(&self, change: Unsynced) -> Result<(), BackendError> {
-        let mut platter = self.operate()?;
-        change.apply(&mut platter.cached);
-        platter.unsynced.push(change);
-        Ok(())
-    }
-
-    /// Each unsynced change is kept, lost, or torn at its sectors.
-    fn cut_power(&self, random: &mut Rng) {
-        let Platter { cached, durable, unsynced, .. } = &mut *self.platter();
-        for change in unsynced.drain(..) {
-            match (random.u8(..3), &change) {
-                (0, _) => {}
-                (1, Unsynced::Write(at, bytes)) => {
-                    let sectors = (*at..).step_by(SECTOR).zip(bytes.chunks(SECTOR));
-                    for (at, sector) in sectors.filter(|_| random.bool()) {
-                        Unsynced::Write(at, sector.into()).apply(durable);
-                    }
-                }
-                _ => change.apply(durable),
-            }
-        }
-        cached.clone_from(durable);
-    }
-}
-
-impl StorageBackend for Disk {
-    fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.platter().cached.len() as u64)
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        let platter = self.platter();
-        let bytes = platter.cached.get(offset as usize..offset as usize + out.len());
-        out.copy_from_slice(bytes.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?);
-        Ok(())
-    }
-
-    fn set_len(&self, length: u64) -> Result<(), BackendError> {
-        self.change(Unsynced::Length(length as usize))
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        self.change(Unsynced::Write(offset as usize, data.into()))
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        let Platter { durable, unsynced, .. } = &mut *self.operate()?;
-        unsynced.drain(..).for_each(|change| change.apply(durable));
-        Ok(())
-    }
-}
-
-/// What the store may hold: all that it acknowledged, with or without the write that failed.
-#[derive(Default)]
 struct Model {
+    kit: Kit,
+    disk: Disk,
+    workload: Workload,
+    /// What the store may hold: all that is promised, and each later state that it may have reached.
     possible: Vec<Contents>,
 }
 
 impl Model {
-    /// Opens the store, checks it, and writes to it until the disk fails or `writes` are done.
-    async fn run(&mut self, disk: &Arc<Disk>, writes: usize, random: &mut Rng) {
-        let mut app = Supervisor::new("app");
-        let store = app.child("store", Store::on_backend("disk", disk.clone()));
-        let keyspace = store.keyspace("k").unwrap();
-        let disk_failed = || disk.platter().fails_in == Some(0);
-        let system = match app.start().await {
-            Ok(system) => system,
-            Err(error) => return assert!(disk_failed(), "{error}"),
+    /// Opens the store, checks it, and uses it until the disk fails or `writes` are done.
+    async fn run(&mut self, writes: usize, random: &mut Rng) {
+        let store = self.disk.store();
+        let store =
+            if self.workload == Workload::SyncEvery { store.sync_every(WINDOW) } else { store };
+        let running = match Running::try_start(store).await {
+            Ok(running) => running,
+            Err(error) => return assert!(self.disk.has_failed(), "{error}"),
         };
-        let read = async || {
-            let rows =
-                keyspace.scan::<&[u8]>(.., ScanLimit { rows: usize::MAX, bytes: usize::MAX });
-            let rows = rows.await.inspect_err(|error| assert!(disk_failed(), "{error}")).ok()?;
-            Some(rows.into_iter().map(|row| (row.key, row.value)).collect::<Contents>())
-        };
-        for step in 0..=writes {
-            if step == 0 || random.u8(..4) == 0 {
-                let Some(found) = read().await else { break };
-                assert!(self.possible.contains(&found), "the store holds something else");
-                // Something that was never acknowledged may be seen now and lost later.
-                self.possible.retain(|contents| *contents != found);
-                self.possible.push(found);
+        // Opening puts what it found on disk.
+        self.possible = vec![self.check(&running).await];
+        let usage = running.store.usage().await.unwrap();
+        let recovery = usage.recovery.filter(|_| self.workload != Workload::SyncEvery);
+        assert_eq!((usage.damaged, recovery), (0, None), "a power cut was taken for damage");
+
+        for step in 0..writes {
+            if self.workload == Workload::FullDisk && step == 0 {
+                self.disk.leave_room(200 << 10);
             }
-            if step == writes {
-                break;
+            if step + 1 == writes {
+                self.disk.platter().size = None;
+                self.wait(Duration::from_secs(40)).await;
+            } else if random.u8(..6) == 0 {
+                self.wait(WINDOW).await;
             }
-            let (mut batch, mut next) = (WriteBatch::new(), self.possible.last().unwrap().clone());
-            let first = random.u8(..12);
-            batch.delete_range(&keyspace, [first]..[first + 2]);
-            next.retain(|key, _| !(first..first + 2).contains(&key[0]));
-            for _ in 0..2 {
-                // Sizes that share a page, fill the log, and pass it by.
-                let size = [40, 40, 5000, 120_000, 120_000, 200_000][random.usize(..6)];
-                let (key, value) = (vec![random.u8(..12)], vec![random.u8(1..); size]);
-                batch.put(&keyspace, key.clone(), value.clone());
-                next.insert(key, value);
-            }
-            let acknowledged = store.write(batch).await.is_ok();
-            if acknowledged {
-                self.possible.clear();
-            }
-            self.possible.push(next);
-            if !acknowledged {
-                assert!(disk_failed());
+            self.write(&running, step + 3 == writes, random).await;
+            if self.disk.has_failed() {
                 break;
             }
         }
-        assert!(system.shutdown().await.is_ok() || disk_failed());
+        self.check(&running).await;
+        match running.system.shutdown().await {
+            Ok(_) if !self.disk.has_failed() => self.promise(),
+            _ => assert!(self.disk.has_failed()),
+        }
+    }
+
+    /// Reads work whatever has become of writes.
+    async fn check(&self, running: &Running) -> Contents {
+        let found = running.contents().await.unwrap();
+        assert!(self.possible.contains(&found), "the store holds something else");
+        found
+    }
+
+    async fn write(&mut self, running: &Running, drain: bool, random: &mut Rng) {
+        let (mut batch, mut next) = (WriteBatch::new(), self.possible.last().unwrap().clone());
+        let first = random.u8(..KEYS);
+        let deleted = if drain { 1..KEYS } else { first..first + 1 };
+        batch.delete_range(&running.rows, [deleted.start]..[deleted.end]);
+        next.retain(|key, _| !deleted.contains(&key[0]));
+        for _ in 0..if drain { 0 } else { 2 } {
+            // Sizes that share a page, fill the log, and pass it by.
+            let size = [40, 40, 5000, 120_000, 120_000, 200_000][random.usize(..6)];
+            let (key, value) = (vec![random.u8(..KEYS)], vec![random.u8(1..); size]);
+            batch.put(&running.rows, key.clone(), value.clone());
+            next.insert(key, value);
+        }
+        match running.store.write(batch).await {
+            Ok(()) => {
+                self.possible.push(next);
+                if self.workload != Workload::SyncEvery {
+                    self.promise();
+                }
+            }
+            Err(error) if error.is_full() => {}
+            Err(_) if self.disk.has_failed() => self.possible.push(next),
+            Err(error) => {
+                assert!(self.workload == Workload::FullDisk, "{error}");
+                self.possible.push(next);
+                let found = self.check(running).await;
+                self.possible.push(found);
+            }
+        }
+    }
+
+    async fn wait(&mut self, time: Duration) {
+        self.kit.advance(time).await;
+        if !self.disk.has_failed() {
+            self.promise();
+        }
+    }
+
+    fn promise(&mut self) {
+        self.possible.drain(..self.possible.len() - 1);
     }
 }
 
 /// Fails the disk after `first` operations, and again soon after the store has been reopened.
 /// Gives whether the first run lasted long enough to meet its failure.
-async fn survives(seed: u64, first: usize) -> bool {
-    let (disk, mut model) = (Arc::new(Disk::default()), Model { possible: vec![Contents::new()] });
+async fn survives(kit: &Kit, workload: Workload, seed: u64, first: usize) -> bool {
+    let disk = Disk::default();
+    let mut model =
+        Model { kit: kit.clone(), disk: disk.clone(), workload, possible: vec![Contents::new()] };
     disk.platter().fails_in = Some(first);
-    model.run(&disk, 24, &mut Rng::with_seed(seed)).await;
-    let failed = disk.platter().fails_in == Some(0);
+    model.run(14, &mut Rng::with_seed(seed)).await;
+    let failed = disk.has_failed();
 
     let mut random = Rng::with_seed(seed << 32 | first as u64);
     // Otherwise it was only the process that died, and the power goes later.
@@ -185,21 +133,19 @@ async fn survives(seed: u64, first: usize) -> bool {
         disk.cut_power(&mut random);
     }
     disk.platter().fails_in = Some(random.usize(..30));
-    model.run(&disk, 4, &mut random).await;
+    model.run(2, &mut random).await;
     disk.cut_power(&mut random);
     disk.platter().fails_in = None;
-    model.run(&disk, 1, &mut random).await;
+    model.run(1, &mut random).await;
     failed
 }
 
-/// `CALLBOARD_POWER_CUT_RUNS` sets how many workloads are tried.
-#[test]
-fn a_power_cut_at_any_point_keeps_all_that_was_acknowledged() {
-    let runs = std::env::var("CALLBOARD_POWER_CUT_RUNS").map_or(2, |runs| runs.parse().unwrap());
-    testkit::run(async |_| {
-        for seed in 0..runs {
+/// `CALLBOARD_POWER_CUT_RUNS` sets how many variants of the workload are tried.
+fn cut_at_every_point(workload: Workload) {
+    testkit::run(async |kit| {
+        for seed in 0..runs("CALLBOARD_POWER_CUT_RUNS", 1) {
             let mut first = 0;
-            while survives(seed, first).await {
+            while survives(&kit, workload, seed, first).await {
                 first += 1;
             }
             assert!(first > 60, "the workload has only {first} operations");
@@ -208,31 +154,25 @@ fn a_power_cut_at_any_point_keeps_all_that_was_acknowledged() {
 }
 
 #[test]
-fn after_an_error_the_store_reopens_by_itself() {
-    testkit::run(async |_| {
-        let (disk, mut app) = (Arc::new(Disk::default()), Supervisor::new("app"));
-        let store = app.child("store", Store::on_backend("disk", disk.clone()));
-        let (system, keyspace) = (app.start().await.unwrap(), store.keyspace("k").unwrap());
-        let health = || system.inspect().snapshot_of("app/store").unwrap().health;
-        keyspace.put("before", "v").await.unwrap();
+fn a_power_cut_at_any_point_keeps_all_that_was_acknowledged() {
+    cut_at_every_point(Workload::Plain);
+}
 
-        disk.platter().fails_in = Some(0);
-        let error = keyspace.put("during", "v").await.unwrap_err().to_string();
-        assert_eq!(error, "cannot write to the store disk: the disk is gone");
-        assert_eq!(health(), callboard::Health::Failing(error));
+#[test]
+fn a_power_cut_on_a_full_disk_keeps_all_that_was_acknowledged() {
+    cut_at_every_point(Workload::FullDisk);
+}
 
-        disk.platter().fails_in = None;
-        keyspace.put("after", "v").await.unwrap();
-        assert!(keyspace.get("before").await.unwrap().is_some());
-        assert_eq!(health(), callboard::Health::Good);
-    });
+#[test]
+fn a_power_cut_under_sync_every_keeps_a_prefix_with_all_before_the_window() {
+    cut_at_every_point(Workload::SyncEvery);
 }
 
 #[test]
 fn a_power_cut_while_a_store_is_being_made_leaves_one_that_opens() {
-    testkit::run(async |_| {
-        for (seed, first) in (0..70).flat_map(|seed| (0..6).map(move |first| (seed, first))) {
-            assert!(survives(seed, first).await, "the disk did not fail");
+    testkit::run(async |kit| {
+        for (seed, first) in (0..12).flat_map(|seed| (0..10).map(move |first| (seed, first))) {
+            assert!(survives(&kit, Workload::Plain, seed, first).await, "the disk did not fail");
         }
     });
 }

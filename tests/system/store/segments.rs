@@ -67,15 +67,10 @@ fn segments_fill_their_blocks() {
 }
 
 #[test]
-fn every_flipped_bit_and_every_cut_is_noticed() {
+fn a_segment_that_is_cut_short_is_refused() {
     let (_, packed) = pack_all(&vec![b"an item, an item, an item".to_vec(); 5]).remove(0);
     for at in 0..packed.len() {
         assert!(Segment::unpack(packed[..at].to_vec(), 7, 9).is_err());
-        for bit in 0..8 {
-            let mut flipped = packed.clone();
-            flipped[at] ^= 1 << bit;
-            assert!(Segment::unpack(flipped, 7, 9).is_err());
-        }
     }
 }
 
@@ -93,5 +88,5 @@ fn the_layout_is_the_documented_one() {
     let longs = [7u64, 9, 0, 1234].map(u64::to_le_bytes).concat();
     let words = [1u32, 6, 6].map(u32::to_le_bytes).concat();
     let expected = [b"CBSEGMT1", &longs[..], &words, b"\0", b"\x02\0\0\0hi"].concat();
-    assert_eq!(packed[..packed.len() - 4], expected);
+    assert_eq!(packed, expected);
 }

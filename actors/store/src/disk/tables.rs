@@ -1,128 +1,162 @@
 //! The redb database that fills the file after the log.
 
-use std::ops::Bound;
+use std::ops::{ControlFlow, Range};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use redb::{
-    BackendError, Durability, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition,
-    TableError,
-};
+use redb::{CompactionMode, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
-use super::log;
-use super::medium::Medium;
-use crate::write::{Change, KeyRange, TableChanges};
-use crate::{Row, ScanLimit};
+use super::pages::Pages;
+use super::repair::layout;
+use super::row::{Mark, StoredRow};
+use super::state::{self, State};
+use crate::fault::Fault;
+use crate::medium::Medium;
 
-const ABOUT: TableDefinition<&[u8], u64> = TableDefinition::new("callboard");
-const CHECKPOINT: &[u8] = b"checkpoint";
+pub(super) const NAME: &str = "rows";
+const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new(NAME);
 /// redb would otherwise take up to 1 GiB.
 const CACHE_BYTES: usize = 4 << 20;
 
-pub(super) struct Tables(redb::Database);
+/// One change to the tables.
+#[derive(Clone, Copy)]
+pub(super) enum Step<'a> {
+    Put(StoredRow<'a>),
+    Delete(&'a [u8]),
+    DeleteRange(&'a [u8], &'a [u8]),
+}
 
-pub(super) fn create(medium: &Medium) -> Result<(), redb::Error> {
-    let tables = Tables::open(medium)?;
-    tables.apply(&[], Some(0))?;
-    tables.close()
+pub(super) struct Tables {
+    // Dropped first.
+    guard: FreezeOnDrop,
+    database: redb::Database,
+    mark: Mark,
+    /// The charges of the rows that have been removed or replaced. It is the owner's to reset.
+    pub removed: u64,
+}
+
+/// redb writes as it is dropped, which is not wanted after a failure.
+struct FreezeOnDrop(Pages);
+
+impl Drop for FreezeOnDrop {
+    fn drop(&mut self) {
+        self.0.freeze();
+    }
 }
 
 impl Tables {
-    pub fn open(medium: &Medium) -> Result<Self, redb::Error> {
-        Ok(Self(
-            redb::Builder::new()
-                .set_cache_size(CACHE_BYTES)
-                .create_with_backend(AfterLog(medium.clone()))?,
-        ))
+    /// Makes empty tables on a medium that ends with its log.
+    pub fn create(medium: &Medium, mark: Mark) -> Result<Self, Fault> {
+        Self::on(Pages::new(medium)?, mark)
     }
 
-    /// The number of the last checkpoint.
-    pub fn checkpoint(&self) -> Result<u64, redb::Error> {
-        let number =
-            self.0.begin_read()?.open_table(ABOUT)?.get(CHECKPOINT)?.map(|number| number.value());
-        number.ok_or_else(|| redb::Error::Corrupted("there is no checkpoint".into()))
+    /// Verifies every page in use. Nothing is written until the pages are thawed.
+    pub fn open(medium: &Medium, mark: Mark) -> Result<(Self, State), Fault> {
+        layout::check_header(medium)?;
+        let pages = Pages::new(medium)?;
+        pages.freeze();
+        let opened = catch_unwind(AssertUnwindSafe(|| Self::on(pages, mark)));
+        let tables =
+            opened.map_err(|_| Fault::Damaged("redb panicked at what it read".into()))??;
+        let state = tables.reader()?.get(state::KEY, |row| State::decode(row.value))?;
+        let missing = || Fault::Damaged("the record of the last checkpoint cannot be read".into());
+        Ok((tables, state.ok_or_else(missing)?))
     }
 
-    /// Applies `changes`. As a `checkpoint`, they and all before them are on disk when this
-    /// returns; otherwise they can only be read.
-    pub fn apply(
-        &self,
-        changes: &[TableChanges],
-        checkpoint: Option<u64>,
-    ) -> Result<(), redb::Error> {
-        let mut transaction = self.0.begin_write()?;
-        match checkpoint {
-            Some(number) => drop(transaction.open_table(ABOUT)?.insert(CHECKPOINT, number)?),
-            None => transaction.set_durability(Durability::None)?,
-        }
-        for run in changes.chunk_by(|a, b| a.table == b.table) {
-            let mut table = transaction.open_table(table(&run[0].table))?;
-            for change in run.iter().flat_map(|part| &part.changes) {
-                match change {
-                    Change::Put(key, value) => drop(table.insert(&key[..], &value[..])?),
-                    Change::Delete(key) => drop(table.remove(&key[..])?),
-                    Change::DeleteRange(range) => table.retain_in(borrowed(range), |_, _| false)?,
+    fn on(pages: Pages, mark: Mark) -> Result<Self, Fault> {
+        let database = redb::Builder::new()
+            .set_cache_size(CACHE_BYTES)
+            .set_check_integrity_on_open(true)
+            .create_with_backend(pages.clone())?;
+        Ok(Self { guard: FreezeOnDrop(pages), database, mark, removed: 0 })
+    }
+
+    pub fn pages(&self) -> &Pages {
+        &self.guard.0
+    }
+
+    /// Returns once `steps`, and `state` as they leave it, are on disk. All get there, or none.
+    pub fn write<'a>(
+        &mut self,
+        steps: impl IntoIterator<Item = Step<'a>>,
+        state: &mut State,
+    ) -> Result<(), Fault> {
+        let mut transaction = self.database.begin_write()?;
+        // With one phase, redb takes a damaged commit for a torn one, and drops it without a word.
+        transaction.set_two_phase_commit(true);
+        let (mut table, mut encoded) = (transaction.open_table(ROWS)?, Vec::new());
+        for step in steps {
+            let (key, old) = match step {
+                Step::Put(row) => {
+                    row.encode(self.mark, &mut encoded);
+                    state.add(row.key, &encoded);
+                    (row.key, table.insert(row.key, &encoded[..])?)
                 }
-            }
+                Step::Delete(key) => (key, table.remove(key)?),
+                Step::DeleteRange(start, end) if start < end => {
+                    table.retain_in(start..end, |key, row| {
+                        self.removed += state.remove(key, row);
+                        false
+                    })?;
+                    continue;
+                }
+                Step::DeleteRange(..) => continue,
+            };
+            self.removed += old.map_or(0, |old| state.remove(key, old.value()));
         }
+        let row = StoredRow { commit: state.checkpoint, key: state::KEY, value: &state.encode() };
+        row.encode(self.mark, &mut encoded);
+        table.insert(state::KEY, &encoded[..])?;
+        drop(table);
         Ok(transaction.commit()?)
     }
 
+    pub fn reader(&self) -> Result<Reader, Fault> {
+        Ok(Reader { table: self.database.begin_read()?.open_table(ROWS)?, mark: self.mark })
+    }
+
+    /// Moves pages towards the start of the file, and cuts off its end.
+    pub fn compact(&mut self, mode: CompactionMode) -> Result<(), Fault> {
+        self.database.compact(mode)?;
+        Ok(())
+    }
+
+    pub fn close(self) -> Result<(), Fault> {
+        Ok(self.database.close()?)
+    }
+}
+
+pub(super) struct Reader {
+    table: ReadOnlyTable<&'static [u8], &'static [u8]>,
+    mark: Mark,
+}
+
+impl Reader {
+    /// What `read` makes of the row at `key`, if there is an intact one.
+    pub fn get<T>(
+        &self,
+        key: &[u8],
+        read: impl FnOnce(StoredRow) -> Option<T>,
+    ) -> Result<Option<T>, Fault> {
+        let found = self.table.get(key)?;
+        Ok(found.and_then(|row| self.decode(key, row.value()).and_then(read)))
+    }
+
+    pub fn decode<'a>(&self, key: &[u8], row: &'a [u8]) -> Option<StoredRow<'a>> {
+        StoredRow::decode(row, self.mark).filter(|row| row.key == key)
+    }
+
+    /// Gives `visit` each key of `range` and its unchecked row.
     pub fn scan(
         &self,
-        name: &str,
-        range: &KeyRange,
-        limit: ScanLimit,
-    ) -> Result<Vec<Row>, redb::Error> {
-        let table = match self.0.begin_read()?.open_table(table(name)) {
-            Err(TableError::TableDoesNotExist(_)) => return Ok(Vec::new()),
-            table => table?,
-        };
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        for row in table.range(borrowed(range))? {
-            let (key, value) = row?;
-            bytes += key.value().len() + value.value().len();
-            rows.push(Row { key: key.value().to_vec(), value: value.value().to_vec() });
-            if rows.len() >= limit.rows || bytes >= limit.bytes {
-                break;
+        range: Range<&[u8]>,
+        mut visit: impl FnMut(&[u8], &[u8]) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Fault> {
+        for entry in self.table.range(range)? {
+            let (key, row) = entry?;
+            if visit(key.value(), row.value()).is_break() {
+                return Ok(ControlFlow::Break(()));
             }
         }
-        Ok(rows)
-    }
-
-    pub fn close(self) -> Result<(), redb::Error> {
-        Ok(self.0.close()?)
-    }
-}
-
-fn table(name: &str) -> TableDefinition<'_, &'static [u8], &'static [u8]> {
-    TableDefinition::new(name)
-}
-
-fn borrowed((start, end): &KeyRange) -> (Bound<&[u8]>, Bound<&[u8]>) {
-    (start.as_ref().map(|key| &key[..]), end.as_ref().map(|key| &key[..]))
-}
-
-/// redb's part of the medium. It offers no locks, as the medium is locked as a whole.
-#[derive(Debug)]
-struct AfterLog(Medium);
-
-impl StorageBackend for AfterLog {
-    fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.0.bytes.len()?.saturating_sub(log::END))
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        self.0.bytes.read(log::END + offset, out)
-    }
-
-    fn set_len(&self, length: u64) -> Result<(), BackendError> {
-        self.0.bytes.set_len(log::END + length)
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        self.0.bytes.sync_data()
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        self.0.bytes.write(log::END + offset, data)
+        Ok(ControlFlow::Continue(()))
     }
 }

@@ -7,18 +7,18 @@ use lz4_flex::block;
 
 use super::Items;
 use crate::StoreError;
-use crate::checksum::{self, seal, unseal};
+use crate::quota::row_overhead;
 
 const MAGIC: [u8; 8] = *b"CBSEGMT1";
 const HEADER: usize = 53;
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
 
-/// What redb adds to a value: its key and the page's header.
-const ROW_OVERHEAD: usize = 40;
+/// The longest key that a segment is expected to be stored under.
+const KEY: usize = 32;
 /// redb rounds a large value up to a power of two, so segments aim just under this one.
 const BLOCK: usize = 64 << 10;
-const PAYLOAD: usize = BLOCK - ROW_OVERHEAD - HEADER - checksum::BYTES;
+const PAYLOAD: usize = BLOCK - row_overhead(KEY) - HEADER;
 /// The most that a segment of several items unpacks to, however well they compress.
 const MOST_UNPACKED: usize = 1 << 20;
 /// LZ4 cannot shrink anything by more than this.
@@ -43,13 +43,13 @@ impl Segment {
         self.first + self.items.count() as u64
     }
 
-    /// Reads a segment of `lane` in the store `store`.
+    /// Reads a segment of `lane` in the store `store`. It has no checksum of its own, as the
+    /// store checks every row.
     pub fn unpack(packed: Vec<u8>, store: u64, lane: u64) -> Result<Self, StoreError> {
         let damaged = |problem| StoreError::Damaged(format!("a segment {problem}"));
         let packed = Bytes::from(packed);
-        let body = unseal(&packed, "a segment")?;
         let (header, payload) =
-            body.split_at_checked(HEADER).ok_or_else(|| damaged("is cut short"))?;
+            packed.split_at_checked(HEADER).ok_or_else(|| damaged("is cut short"))?;
         let mut header = header.strip_prefix(&MAGIC).ok_or_else(|| damaged("has no header"))?;
         if (header.get_u64_le(), header.get_u64_le()) != (store, lane) {
             return Err(damaged("belongs to another store or lane"));
@@ -73,7 +73,7 @@ impl Segment {
 }
 
 fn charge(packed: usize) -> u64 {
-    crate::charge(17, packed)
+    crate::charge(KEY, packed)
 }
 
 /// Cuts items into segments that fill their blocks.
@@ -122,7 +122,7 @@ impl Packer {
         let millis =
             now.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64);
 
-        let mut packed = Vec::with_capacity(HEADER + payload.len() + checksum::BYTES);
+        let mut packed = Vec::with_capacity(HEADER + payload.len());
         packed.put_slice(&MAGIC);
         [self.store, lane, first, millis].into_iter().for_each(|field| packed.put_u64_le(field));
         [taken.count(), taken.size(), payload.len()]
@@ -130,7 +130,6 @@ impl Packer {
             .for_each(|field| packed.put_u32_le(field as u32));
         packed.put_u8(method);
         packed.put_slice(payload);
-        let packed = seal(packed);
 
         self.scratch.truncate(block::get_maximum_output_size(MOST_UNPACKED));
         self.scratch.shrink_to(block::get_maximum_output_size(MOST_UNPACKED));
