@@ -1,6 +1,5 @@
 //! What can go wrong with a store.
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -24,6 +23,14 @@ pub enum StoreError {
         /// Its format version.
         version: u64,
     },
+    /// The file has an earlier format, which this release does not read. It was left as it was.
+    #[error("the store {} has format version {version}, which this release of Callboard no longer reads", .path.display())]
+    OlderFormat {
+        /// The file.
+        path: Arc<Path>,
+        /// Its format version.
+        version: u64,
+    },
     /// The disk or the file failed. A write that fails this way may have been stored all the same.
     #[error("cannot {action} the store {}: {cause}", .path.display())]
     Io {
@@ -34,6 +41,21 @@ pub enum StoreError {
         /// What the system or redb said.
         cause: Arc<str>,
     },
+    /// The write would take the store over its quota. Nothing of it was written, and the other
+    /// writes of its commit are not affected.
+    #[error("the store {} is full: a write of {needed} bytes does not fit in its quota of {quota}", .path.display())]
+    #[non_exhaustive]
+    Full {
+        /// The file.
+        path: Arc<Path>,
+        /// The store's quota.
+        quota: u64,
+        /// What the write's rows would take, as [`charge`](crate::charge) counts them.
+        needed: u64,
+    },
+    /// The disk has no room. Nothing of the write was written.
+    #[error("the disk that holds the store {} is full", .0.display())]
+    DiskFull(Arc<Path>),
     /// Stored bytes are not what was written.
     #[error("the store is damaged: {0}")]
     Damaged(String),
@@ -46,19 +68,9 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    pub(crate) fn io(
-        action: &'static str,
-        path: &Arc<Path>,
-        cause: impl Into<redb::Error>,
-    ) -> Self {
-        let cause = match cause.into() {
-            redb::Error::Corrupted(how) => return Self::Damaged(how),
-            redb::Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
-                return Self::Damaged("its file has been cut short".into());
-            }
-            redb::Error::Io(cause) => cause.to_string(),
-            other => other.to_string(),
-        };
-        Self::Io { action, path: path.clone(), cause: cause.into() }
+    /// Whether a write was refused for lack of room, in the quota or on the disk. It was not
+    /// stored, and can be tried again once something has been removed.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Full { .. } | Self::DiskFull(_))
     }
 }
