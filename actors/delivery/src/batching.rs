@@ -1,9 +1,11 @@
 //! Where batches end.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use callboard_store::queue::Closed;
 
+const USUAL_BYTES: usize = 4 << 20;
 const MOST_BYTES: usize = 64 << 20;
 /// Keeps a batch of empty items, which have no bytes to count, within memory.
 const MOST_ITEMS: usize = 10_000_000;
@@ -17,7 +19,7 @@ const LONGEST_AGE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 #[must_use]
 pub struct Batching {
     count: usize,
-    bytes: usize,
+    bytes: Option<usize>,
     age: Duration,
 }
 
@@ -30,7 +32,12 @@ impl Default for Batching {
 impl Batching {
     /// Closes a batch at `count` items, from 1 to 10,000,000.
     pub const fn up_to(count: usize) -> Self {
-        Self { count, bytes: 4 << 20, age: Duration::from_secs(1) }
+        Self { count, bytes: None, age: Duration::from_secs(1) }
+    }
+
+    /// Closes a batch when its oldest item has waited for `age`, or sooner at 4 MiB.
+    pub const fn every(age: Duration) -> Self {
+        Self::up_to(MOST_ITEMS).within(age)
     }
 
     /// Closes a batch when its oldest item has waited for `age`. The default is 1 s.
@@ -42,12 +49,24 @@ impl Batching {
     /// Keeps a batch's encoded items within `bytes`, not counting separators. A larger item goes
     /// alone. The default is 4 MiB and the most is 64 MiB; a batch is held in memory to be sent.
     pub const fn bytes(mut self, bytes: usize) -> Self {
-        self.bytes = bytes;
+        self.bytes = Some(bytes);
         self
     }
 
+    pub(crate) fn most_items(&self) -> usize {
+        self.count
+    }
+
+    pub(crate) fn most_bytes(&self) -> usize {
+        self.bytes.unwrap_or(USUAL_BYTES)
+    }
+
+    pub(crate) fn names_bytes(&self) -> bool {
+        self.bytes.is_some()
+    }
+
     pub(crate) fn check(&self) -> Result<(), String> {
-        let Self { count, bytes, age } = *self;
+        let (count, bytes, age) = (self.count, self.most_bytes(), self.age);
         if count == 0 {
             Err("batch size must be at least 1, got 0".into())
         } else if count > MOST_ITEMS {
@@ -62,52 +81,101 @@ impl Batching {
     }
 }
 
+/// What an application's own rule says of the next item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// It joins the open batch.
+    No,
+    /// The open batch closes without it, and it begins the next.
+    Before,
+    /// It is the last of the open batch.
+    After,
+}
+
+type Rule<T> = Box<dyn FnMut(&T) -> Cut>;
+
+/// A [`Batching`], and what makes the application's own rule for each batch.
+pub(crate) struct Rules<T: ?Sized> {
+    pub batching: Batching,
+    pub own: Option<OwnRule<T>>,
+}
+
+pub(crate) type OwnRule<T> = Arc<dyn Fn() -> Rule<T> + Send + Sync>;
+
+pub(crate) fn own_rule<T: ?Sized>(
+    rule: impl FnMut(&T) -> Cut + Clone + Send + Sync + 'static,
+) -> OwnRule<T> {
+    Arc::new(move || Box::new(rule.clone()))
+}
+
+impl<T: ?Sized> Clone for Rules<T> {
+    fn clone(&self) -> Self {
+        Self { batching: self.batching, own: self.own.clone() }
+    }
+}
+
 /// A closed batch: the next `count` items that were in none.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Cut {
+pub(crate) struct End {
     pub count: u32,
     pub closed: Closed,
 }
 
-/// The batch that is being filled.
-pub(crate) struct OpenBatch {
-    rules: Batching,
+/// The batch that is being filled. It counts items, and does not hold them.
+pub(crate) struct OpenBatch<T: ?Sized> {
+    pub rules: Rules<T>,
+    own: Option<Rule<T>>,
     count: usize,
     bytes: usize,
     deadline: Option<Instant>,
 }
 
-impl OpenBatch {
-    pub fn new(rules: Batching) -> Self {
-        Self { rules, count: 0, bytes: 0, deadline: None }
+impl<T: ?Sized> OpenBatch<T> {
+    pub fn new(rules: Rules<T>) -> Self {
+        Self { rules, own: None, count: 0, bytes: 0, deadline: None }
     }
 
-    /// Adds an item of `size` bytes, and any batch that this closes to `cuts`.
+    /// Adds an item of `size` bytes, and any batch that this closes to `ends`.
     #[inline]
-    pub fn push(&mut self, size: usize, now: Instant, cuts: &mut Vec<Cut>) {
-        if self.bytes + size > self.rules.bytes {
-            cuts.extend(self.close(Closed::Bytes));
+    pub fn push(&mut self, item: &T, size: usize, now: Instant, ends: &mut Vec<End>) {
+        let batching = self.rules.batching;
+        if self.bytes.saturating_add(size) > batching.most_bytes() {
+            ends.extend(self.close(Closed::Bytes));
         }
-        self.deadline.get_or_insert_with(|| now + self.rules.age.min(LONGEST_AGE));
+        let mut cut = self.ask(item);
+        if cut == Cut::Before && self.count > 0 {
+            ends.extend(self.close(Closed::Rule));
+            cut = self.ask(item);
+        }
+        self.deadline.get_or_insert_with(|| now + batching.age.min(LONGEST_AGE));
         (self.count, self.bytes) = (self.count + 1, self.bytes + size);
-        if self.count == self.rules.count {
-            cuts.extend(self.close(Closed::Count));
-        } else if self.bytes >= self.rules.bytes {
-            cuts.extend(self.close(Closed::Bytes));
+        if self.count >= batching.count {
+            ends.extend(self.close(Closed::Count));
+        } else if self.bytes >= batching.most_bytes() {
+            ends.extend(self.close(Closed::Bytes));
+        } else if cut == Cut::After {
+            ends.extend(self.close(Closed::Rule));
         }
     }
 
+    #[inline]
+    fn ask(&mut self, item: &T) -> Cut {
+        let Some(make) = &self.rules.own else { return Cut::No };
+        self.own.get_or_insert_with(|| make())(item)
+    }
+
+    /// When it is old enough to close, unless it is empty.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
 
-    pub fn expire(&mut self, now: Instant) -> Option<Cut> {
+    pub fn expire(&mut self, now: Instant) -> Option<End> {
         self.deadline.filter(|deadline| *deadline <= now).and_then(|_| self.close(Closed::Age))
     }
 
-    pub fn close(&mut self, closed: Closed) -> Option<Cut> {
-        let cut = self.deadline.take().map(|_| Cut { count: self.count as u32, closed });
-        (self.count, self.bytes) = (0, 0);
-        cut
+    pub fn close(&mut self, closed: Closed) -> Option<End> {
+        let end = self.deadline.take().map(|_| End { count: self.count as u32, closed });
+        (self.count, self.bytes, self.own) = (0, 0, None);
+        end
     }
 }

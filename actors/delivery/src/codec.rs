@@ -2,6 +2,7 @@
 
 use callboard_runtime::BoxError;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Batch;
 
@@ -12,6 +13,9 @@ pub trait Codec: 'static {
 
     /// The media type of a body.
     const CONTENT_TYPE: &'static str;
+
+    /// Whether every batch has exactly one item, whatever its lane's [`Batching`](crate::Batching).
+    const SINGLE: bool = false;
 
     /// Appends the body that holds `batch`'s items. The same batch must give the same bytes.
     fn frame(batch: &Batch, body: &mut Vec<u8>);
@@ -120,5 +124,34 @@ impl Codec for MessagePack {
 impl<T: Serialize + ?Sized> Encode<T> for MessagePack {
     fn encode(item: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {
         Ok(rmp_serde::encode::write_named(out, item)?)
+    }
+}
+
+/// One item to a request, as the whole body: `Single(Json)` posts `{"id":1}` and not `[{"id":1}]`.
+#[derive(Clone, Copy, Debug)]
+pub struct Single<C>(pub C);
+
+impl<C: Codec> Codec for Single<C> {
+    const NAME: &'static str = C::NAME;
+    const CONTENT_TYPE: &'static str = C::CONTENT_TYPE;
+    const SINGLE: bool = true;
+
+    fn frame(batch: &Batch, body: &mut Vec<u8>) {
+        batch.items().for_each(|item| body.extend_from_slice(item));
+    }
+}
+
+impl<C: Encode<T>, T: ?Sized> Encode<T> for Single<C> {
+    fn encode(item: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {
+        C::encode(item, out)
+    }
+}
+
+/// Reads an item that was stored under `encoding`.
+pub(crate) fn decode<T: DeserializeOwned>(encoding: &str, item: &[u8]) -> Result<T, BoxError> {
+    match encoding.trim_start_matches("single ") {
+        MessagePack::NAME => Ok(rmp_serde::from_slice(item)?),
+        Json::NAME | Ndjson::NAME => Ok(serde_json::from_slice(item)?),
+        other => Err(format!("items of the codec {other:?} are plain bytes").into()),
     }
 }

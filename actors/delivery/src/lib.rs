@@ -1,8 +1,9 @@
 //! Durable batching and delivery.
 //!
 //! An [`Outbox`] is three actors. The outbox stores each item before it acknowledges it, the
-//! batcher decides where batches end, and the courier offers each batch to a [`Destination`] until
-//! it is taken. Delivery is in order and at least once, through any crash.
+//! batcher decides where batches end, and the courier offers each batch to the [`Destination`] of its
+//! [`Lane`]. Delivery is in order and at least once, through any crash. A [`Batcher`] on its own
+//! batches in memory.
 //!
 //! ```
 //! use callboard_delivery::{Batch, Batching, Outbox};
@@ -32,16 +33,31 @@ mod batching;
 mod codec;
 mod courier;
 mod destination;
+mod event;
 mod http;
+mod lane;
+mod offers;
 mod outbox;
+mod timer;
+mod trim;
+mod typed;
+mod verdict;
 
 pub use batch::Batch;
-pub use batching::Batching;
+pub use batcher::{BatchError, Batched, Batcher, BatcherHandle};
+pub use batching::{Batching, Cut};
 pub use callboard_net::SetupError;
 pub use callboard_store::queue::Closed;
-pub use codec::{Codec, Encode, Json, Lines, MessagePack, Ndjson};
-pub use destination::Destination;
-pub use http::Http;
+pub use codec::{Codec, Encode, Json, Lines, MessagePack, Ndjson, Single};
+pub use destination::{Destination, Origin, Transport};
+pub use event::{Event, Size};
+pub use http::{Http, Request, Response};
+pub use lane::{Backlog, Lane};
+pub use offers::{Offer, Offers, offers};
 pub use outbox::{
-    MAX_ITEM_BYTES, Outbox, OutboxError, OutboxHandle, OutboxStatus, PushAllError, PushError,
+    DeadLetter, LaneHandle, LaneState, LaneStatus, Letters, MAX_ITEM_BYTES, Outbox, OutboxError,
+    OutboxHandle, OutboxStatus, PushAllError, PushError,
 };
+pub use trim::{Trim, TrimMode};
+pub use typed::typed;
+pub use verdict::{Answer, Verdict};

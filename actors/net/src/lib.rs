@@ -11,10 +11,18 @@
 //! ```
 
 mod client;
+mod dial;
+mod failure;
+mod proxy;
+mod public;
 mod target;
 mod trust;
 
-pub use client::{client, explain};
+pub use client::{Access, client};
+pub use dial::Lookup;
+pub use failure::{Cause, explain};
+pub use proxy::Proxy;
+pub use public::is_public;
 pub use target::{Target, header};
 pub use trust::Trust;
 

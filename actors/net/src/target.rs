@@ -40,6 +40,16 @@ impl Target {
         &self.0
     }
 
+    /// Its host, without the brackets of an IPv6 address.
+    pub fn host(&self) -> &str {
+        self.0.host().unwrap_or_default().trim_matches(['[', ']'])
+    }
+
+    /// Its port, or its scheme's.
+    pub fn port(&self) -> u16 {
+        self.0.port_u16().unwrap_or(if self.is_secure() { 443 } else { 80 })
+    }
+
     /// Whether it is `https`.
     pub fn is_secure(&self) -> bool {
         self.0.scheme_str() == Some("https")

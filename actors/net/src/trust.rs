@@ -1,22 +1,31 @@
-//! Which certificate authorities to trust.
+//! Which certificate authorities to trust, and which certificate to show.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, OnceLock};
 
-use rustls::pki_types::CertificateDer;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
 use crate::SetupError;
 
-/// The system's certificate authorities, and any that are added.
+/// Named, since rustls panics if it has to choose and the application has enabled two.
+static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+
+/// The system's certificate authorities, any that are added, and a client certificate.
 ///
 /// `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's, as they do for OpenSSL.
-#[derive(Clone, Debug)]
-pub struct Trust(RootCertStore);
+#[derive(Clone)]
+pub struct Trust {
+    added: RootCertStore,
+    identity: Option<Arc<CertifiedKey>>,
+}
 
 impl Default for Trust {
     fn default() -> Self {
-        Self(RootCertStore::empty())
+        Self { added: RootCertStore::empty(), identity: None }
     }
 }
 
@@ -26,19 +35,37 @@ impl Trust {
         let bad = |error: &dyn std::error::Error| {
             SetupError(format!("the certificate cannot be used: {error}"))
         };
-        let before = self.0.len();
+        let before = self.added.len();
         for certificate in CertificateDer::pem_slice_iter(pem) {
-            self.0.add(certificate.map_err(|error| bad(&error))?).map_err(|error| bad(&error))?;
+            self.added
+                .add(certificate.map_err(|error| bad(&error))?)
+                .map_err(|error| bad(&error))?;
         }
-        if self.0.len() == before {
+        if self.added.len() == before {
             return Err(SetupError("there is no PEM certificate in the text given".into()));
         }
         Ok(())
     }
 
+    /// Shows servers that ask the certificate chain in `chain`, whose private key is in `key`.
+    pub fn set_identity(&mut self, chain: &[u8], key: &[u8]) -> Result<(), SetupError> {
+        let bad = |why: &str| SetupError(format!("the client certificate cannot be used: {why}"));
+        let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
+        let chain = chain.filter(|chain| !chain.is_empty());
+        let chain = chain.ok_or_else(|| bad("there is no PEM certificate in the text given"))?;
+        // The parser's own error may quote the key.
+        let key = PrivateKeyDer::from_pem_slice(key)
+            .map_err(|_| bad("there is no unencrypted PEM private key in the text given"))?;
+        let identity = CertifiedKey::from_der(chain, key, &PROVIDER);
+        self.identity = Some(Arc::new(identity.map_err(|error| bad(&error.to_string()))?));
+        Ok(())
+    }
+
     pub(crate) fn client_config(&self) -> Result<Arc<ClientConfig>, SetupError> {
-        let mut roots = self.0.clone();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let mut roots = system_roots();
+        if !self.added.is_empty() {
+            Arc::make_mut(&mut roots).extend(self.added.roots.iter().cloned());
+        }
         if roots.is_empty() {
             return Err(SetupError(
                 "HTTPS needs certificate authorities and this system has none; \
@@ -46,16 +73,29 @@ impl Trust {
                     .into(),
             ));
         }
-        // Named here, since rustls panics if it has to choose and the application has enabled two.
-        let builder = ClientConfig::builder_with_provider(Arc::new(
-            rustls::crypto::aws_lc_rs::default_provider(),
-        ));
-        let builder = builder
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()
-            .map_err(|error| SetupError(error.to_string()))?;
-        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+            .map_err(|error| SetupError(error.to_string()))?
+            .with_root_certificates(roots);
+        let mut config = match self.identity.clone() {
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+            }
+            None => builder.with_no_client_auth(),
+        };
         // awc reuses an HTTP/2 connection without checking that it is alive.
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config))
     }
+}
+
+/// Read once they are there, as thousands of lanes may each have a client.
+fn system_roots() -> Arc<RootCertStore> {
+    static ROOTS: OnceLock<Arc<RootCertStore>> = OnceLock::new();
+    ROOTS.get().cloned().unwrap_or_else(|| {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let roots = Arc::new(roots);
+        if roots.is_empty() { roots } else { ROOTS.get_or_init(|| roots).clone() }
+    })
 }

@@ -6,6 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 /// Any error, as a factory or a hook returns it.
 pub type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -89,6 +91,12 @@ impl Failure {
             _ => None,
         }
     }
+}
+
+/// Runs `work`, and gives a panic in it as an error. A component uses this around the application's
+/// code when one fault must not restart all the other work of its actor.
+pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, ExitReason> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(ExitReason::panicked)
 }
 
 /// Runs the application's code. Whatever it touched is thrown away after a panic.

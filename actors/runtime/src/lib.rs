@@ -68,7 +68,7 @@ pub use callboard_macros::service;
 pub use cell::{Context, Task};
 pub use clock::Clock;
 pub use deadlines::{DeadlineId, Deadlines};
-pub use exit::{BoxError, ExitReason, Failure};
+pub use exit::{BoxError, ExitReason, Failure, catch_panic};
 pub use handle::{
     ActorHandle, Call, CallError, CallErrorKind, Handle, Pending, Protocol, Refusal, SendError,
     ServiceHandle, Tell, TellAll, call_all,

@@ -1,24 +1,36 @@
 //! What can go wrong with an outbox.
 
-use callboard_runtime::{BoxError, CallError};
+use std::error::Error;
+use std::sync::Arc;
+
+use callboard_runtime::CallError;
 use callboard_store::StoreError;
 
 use super::MAX_ITEM_BYTES;
 
 /// Why an item was not acknowledged. [`never_stored`](Self::never_stored) says whether pushing it
 /// again is free of repeats.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum PushError {
     /// The codec could not encode it.
     #[error("the item cannot be encoded: {0}")]
-    Encode(BoxError),
+    Encode(Arc<dyn Error + Send + Sync>),
     /// Its encoded size, which is over [`MAX_ITEM_BYTES`].
     #[error("an item may have at most {MAX_ITEM_BYTES} bytes, got {0}")]
     TooLarge(usize),
-    /// The outbox was full when it stopped.
-    #[error("the outbox was full when it stopped, so the item was not stored")]
-    FullAtStop,
+    /// There is no room, and `try_push` does not wait for any.
+    #[error("the lane is full, so the item was not stored")]
+    Full,
+    /// Its tag has no lane that takes items.
+    #[error("the item was not stored in the lane {tag:?}: {why}")]
+    #[non_exhaustive]
+    NoLane {
+        /// The tag.
+        tag: Arc<str>,
+        /// It is unknown, removed or disabled, or the resolver failed.
+        why: String,
+    },
     /// The write failed.
     #[error(transparent)]
     Store(StoreError),
@@ -31,11 +43,11 @@ impl PushError {
     /// Whether the item is certain not to be stored. Otherwise it may yet be delivered.
     pub fn never_stored(&self) -> bool {
         match self {
-            Self::Encode(_) | Self::TooLarge(_) | Self::FullAtStop => true,
+            Self::Encode(_) | Self::TooLarge(_) | Self::Full | Self::NoLane { .. } => true,
             Self::Store(StoreError::Unavailable(error)) | Self::Unavailable(error) => {
                 error.never_ran()
             }
-            Self::Store(_) => false,
+            Self::Store(error) => error.is_full(),
         }
     }
 }
@@ -51,11 +63,26 @@ pub struct PushAllError {
     pub error: PushError,
 }
 
-/// Why an outbox could not flush, report or deliver.
+/// Why an outbox could not do what it was asked, other than store an item.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OutboxError {
-    /// The backlog cannot be read. It is kept as it is.
+    /// A lane's backlog cannot be delivered as things stand. It is kept as it is.
+    #[error("the backlog of the lane {tag:?} is held: {why}")]
+    #[non_exhaustive]
+    Held {
+        /// The lane.
+        tag: Arc<str>,
+        /// It has no settings, or is disabled.
+        why: String,
+    },
+    /// The request breaks a rule. Nothing was changed.
+    #[error("{0}")]
+    Refused(String),
+    /// An export could not be written.
+    #[error("the export cannot be written: {0}")]
+    Export(Arc<std::io::Error>),
+    /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// The outbox has stopped, or it failed before it could answer.

@@ -1,47 +1,41 @@
 //! Declaring an outbox, which is a small tree of actors.
 
 mod actor;
+mod backlog;
+mod cutter;
+mod dead;
 mod error;
 mod handle;
-mod lane;
-mod pushes;
-mod window;
+mod ids;
+mod pace;
+mod room;
+mod route;
+mod status;
+mod timeline;
+mod tree;
 
 use std::marker::PhantomData;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_runtime::{Backoff, Child, Restarts, Supervisor};
+use callboard_runtime::{Backoff, BoxError};
 use callboard_store::{Store, StoreHandle};
 
-use self::actor::{OutboxActor, Parts};
+pub use self::dead::{DeadLetter, Letters};
 pub use self::error::{OutboxError, PushAllError, PushError};
-pub use self::handle::{MAX_ITEM_BYTES, OutboxHandle, OutboxStatus};
-use crate::batch::Framing;
-use crate::batcher::Batcher;
-use crate::courier::Courier;
-use crate::{Batching, Codec, Destination, Json};
+pub use self::handle::{LaneHandle, MAX_ITEM_BYTES, OutboxHandle};
+pub use self::status::{LaneState, LaneStatus, OutboxStatus};
+use self::tree::{Home, Settings};
+use crate::{Batching, Codec, Event, Json, Lane, Trim};
 
-/// Stores items, batches them, and delivers the batches in order, at least once.
+/// Stores items, batches them, and delivers each lane's batches in order, at least once.
 ///
-/// Finish it with [`deliver_to`](Self::deliver_to), and add that to a supervisor to get an
-/// [`OutboxHandle`]. A bad setting is refused when the tree starts.
-#[must_use = "finish it with `deliver_to`, and add that to a supervisor"]
+/// Add it to a supervisor to get an [`OutboxHandle`]. A bad setting is refused when the tree starts.
+#[must_use = "an outbox does nothing until it is added to a supervisor"]
 pub struct Outbox<C = Json> {
     settings: Settings,
     codec: PhantomData<fn() -> C>,
-}
-
-struct Settings {
-    home: Home,
-    batching: Batching,
-    backoff: Backoff,
-    quota: u64,
-}
-
-enum Home {
-    Own(Store),
-    Shared(StoreHandle, String),
 }
 
 impl Outbox {
@@ -59,71 +53,114 @@ impl Outbox {
     }
 
     fn new(home: Home) -> Self {
-        let backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
-        let settings = Settings { home, batching: Batching::default(), backoff, quota: 1 << 30 };
+        let settings = Settings {
+            home,
+            batching: Batching::default(),
+            backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(30)),
+            quota: None,
+            sync_every: None,
+            lanes: Vec::new(),
+            catch_all: None,
+            resolver: None,
+            trim: None,
+            in_flight: 512,
+            remembered_ids: 100_000,
+            on_event: None,
+        };
         Self { settings, codec: PhantomData }
     }
 }
 
 impl<C: Codec> Outbox<C> {
     /// How items are encoded and joined. The default is [`Json`]. It cannot change while there is
-    /// a backlog.
+    /// a backlog or a dead letter.
     pub fn codec<D: Codec>(self, _codec: D) -> Outbox<D> {
         Outbox { settings: self.settings, codec: PhantomData }
     }
 
-    /// When batches close. A change applies only to items that are pushed afterwards.
+    /// Where items without a tag go: a destination, or a [`Lane`] with settings of its own.
+    pub fn deliver_to(self, lane: impl Into<Lane>) -> Self {
+        self.lane("", lane)
+    }
+
+    /// Where the items pushed to [`tag`](OutboxHandle::lane) go.
+    pub fn lane(mut self, tag: impl Into<String>, lane: impl Into<Lane>) -> Self {
+        self.settings.lanes.push((tag.into(), lane.into()));
+        self
+    }
+
+    /// Asks `resolver` for the settings of any other tag: at its first push, and at a start that
+    /// finds its backlog. For `None` or an error, pushes are refused and the backlog is held.
+    pub fn resolve_with(
+        mut self,
+        resolver: impl AsyncFn(String) -> Result<Option<Lane>, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        let resolver = Arc::new(resolver);
+        self.settings.resolver = Some(Arc::new(move |tag| {
+            let resolver = resolver.clone();
+            Box::pin(async move { resolver(tag).await })
+        }));
+        self
+    }
+
+    /// Gives every tag that has no other settings a lane of its own with these. It never takes
+    /// over a backlog that was stored for another destination.
+    pub fn catch_all(mut self, lane: impl Into<Lane>) -> Self {
+        self.settings.catch_all = Some(lane.into());
+        self
+    }
+
+    /// When batches close, unless a lane says otherwise. Closed batches stay as they are.
     pub fn batch(mut self, batching: Batching) -> Self {
         self.settings.batching = batching;
         self
     }
 
-    /// The waits between attempts at one batch. The default doubles from 100 ms to 30 s.
+    /// The waits between failed attempts, unless a lane says otherwise. The default doubles from
+    /// 100 ms to 30 s.
     pub fn backoff(mut self, backoff: Backoff) -> Self {
         self.settings.backoff = backoff;
         self
     }
 
-    /// Makes pushes wait once the backlog, as compressed, takes `bytes`. The default is 1 GiB.
-    /// The last write admitted can pass it by up to 16 MiB.
+    /// The disk space at which pushes wait. With a store of its own, this is the
+    /// [store's quota](Store::quota) on real blocks: 1 GiB by default, and at least 8 MiB. On a
+    /// shared store it limits this outbox's rows, which by default may fill the store.
     pub fn quota(mut self, bytes: u64) -> Self {
-        self.settings.quota = bytes;
+        self.settings.quota = Some(bytes);
         self
     }
 
-    /// Names where batches go, and gives the child to add to a supervisor.
-    pub fn deliver_to(self, destination: impl Destination) -> Child<OutboxHandle<C>> {
-        let mut problem = self.settings.check().err();
-        let Settings { home, batching, backoff, quota } = self.settings;
-        // A full disk or a panicking listener must not take the application down with it.
-        let mut tree = Supervisor::subtree().restarts(Restarts::forever());
-        let (store, name) = match home {
-            Home::Own(store) => (tree.child("store", store), "outbox".into()),
-            Home::Shared(store, name) => (store, name),
-        };
-        let keyspace = store.keyspace(&name).inspect_err(|error| problem = Some(error.to_string()));
-        // Each actor comes after those that it calls, so that a stop drains from the outbox onward.
-        let batcher = tree.child("batcher", move || Batcher::new(batching));
-        let courier = tree.child("courier", move || {
-            destination.open().map(|listener| Courier::new(listener, backoff))
-        });
-        let parts = Parts { batcher, courier, framing: Framing::of::<C>(), quota };
-        let outbox = tree.child("outbox", move || {
-            let (keyspace, parts) = (keyspace.clone(), parts.clone());
-            async { OutboxActor::load(keyspace?, parts).await }
-        });
-        let child = Child::new(tree).map_handle(|_| OutboxHandle::new(outbox));
-        problem.into_iter().fold(child, Child::refuse)
+    /// Acknowledges pushes before they are synced. **A power cut can then lose those of the last
+    /// `window`**; see [`Store::sync_every`], which is where to set it for a shared store.
+    pub fn sync_every(mut self, window: Duration) -> Self {
+        self.settings.sync_every = Some(window);
+        self
     }
-}
 
-impl Settings {
-    fn check(&self) -> Result<(), String> {
-        self.batching.check()?;
-        self.backoff.check_pauses()?;
-        if self.quota == 0 {
-            return Err("the quota must be at least 1 byte, got 0".into());
-        }
-        Ok(())
+    /// Lets it drop the oldest batches. By default nothing is ever dropped.
+    pub fn trim(mut self, trim: Trim) -> Self {
+        self.settings.trim = Some(trim);
+        self
+    }
+
+    /// The most attempts in flight, over all lanes. The default is 512. Lanes that are failing get
+    /// at most half of them. With 1, lanes take turns strictly by their priority.
+    pub fn in_flight(mut self, attempts: usize) -> Self {
+        self.settings.in_flight = attempts;
+        self
+    }
+
+    /// How many ids [`push_with_id`](LaneHandle::push_with_id) remembers, over all lanes and across
+    /// restarts. The default is 100,000. Each takes 40 bytes, and all at most an eighth of the store.
+    pub fn remember_ids(mut self, count: usize) -> Self {
+        self.settings.remembered_ids = count;
+        self
+    }
+
+    /// Calls `on_event` with each [`Event`]. It runs in the outbox's actor, so it must be quick.
+    pub fn on_event(mut self, on_event: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        self.settings.on_event = Some(Arc::new(on_event));
+        self
     }
 }

@@ -41,7 +41,7 @@ pub struct Turns<T> {
 }
 
 /// Names a member of a [`Turns`]. Once that has been removed, using this does nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Seat {
     index: u32,
     serial: u32,
@@ -178,6 +178,12 @@ impl<T> Turns<T> {
     }
 
     /// A member's value.
+    pub fn get(&self, seat: Seat) -> Option<&T> {
+        let member = self.members.get(seat.index as usize)?.as_ref()?;
+        (member.serial == seat.serial).then_some(&member.value)
+    }
+
+    /// A member's value, to change.
     #[inline]
     pub fn get_mut(&mut self, seat: Seat) -> Option<&mut T> {
         member(&mut self.members, seat).map(|member| &mut member.value)

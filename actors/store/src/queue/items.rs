@@ -23,6 +23,16 @@ impl Items {
         &self.bytes
     }
 
+    /// The items of all `runs`, in order. They are copied unless there is only one run.
+    pub fn join<'a>(runs: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        if let (Some(only), None) = (runs.clone().next(), runs.clone().nth(1)) {
+            return only.clone();
+        }
+        let mut bytes = Vec::with_capacity(runs.clone().map(Self::size).sum());
+        runs.clone().for_each(|run| bytes.extend_from_slice(&run.bytes));
+        Self { bytes: bytes.into(), count: runs.map(Self::count).sum() }
+    }
+
     /// How many items there are.
     pub fn count(&self) -> usize {
         self.count
@@ -110,16 +120,6 @@ impl ItemsBuilder {
         Ok(())
     }
 
-    /// Adds `other`'s items, copying them only if there are items here already.
-    pub fn append(&mut self, other: Self) {
-        if self.count == 0 {
-            *self = other;
-        } else {
-            self.bytes.extend_from_slice(&other.bytes);
-            self.count += other.count;
-        }
-    }
-
     /// How many items there are so far.
     pub fn count(&self) -> usize {
         self.count
@@ -135,15 +135,10 @@ impl ItemsBuilder {
         self.bytes.len()
     }
 
-    /// Frees spare room, if there is more than the items take. Whatever holds them counts only
-    /// their size.
-    pub fn trim(&mut self) {
-        self.bytes.shrink_to(2 * self.bytes.len() + 256);
-    }
-
     /// The items.
     pub fn finish(mut self) -> Items {
-        self.trim();
+        // Whatever holds them counts only their size.
+        self.bytes.shrink_to(2 * self.bytes.len() + 256);
         Items { bytes: self.bytes.into(), count: self.count }
     }
 }

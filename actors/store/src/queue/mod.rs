@@ -2,25 +2,67 @@
 //!
 //! A queue is a set of lanes. A lane numbers its items from 0 and keeps them in compressed
 //! [`Segment`]s. Its [`Bounds`] say where each batch ends, and its [`LaneRecord`] how far it has
-//! come. Segments and bounds are keyed by the number after their last item, so everything up to a
-//! finished batch goes in one range delete.
+//! come. Segments and bounds are keyed by the number after their last item, so a run of finished
+//! batches goes in one range delete. Items that are given up become dead [`Letter`]s.
+//!
+//! Reads pass over damaged rows. The gap that one leaves in a lane's numbers is what was lost.
 
+mod changes;
 mod items;
+mod load;
+mod ranges;
 mod record;
 mod segment;
 
 use std::hash::{BuildHasher, RandomState};
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range};
 
+pub use changes::Changes;
 pub use items::{Items, ItemsBuilder, Iter};
-pub use record::{Bounds, Closed, LaneRecord};
+pub use ranges::Ranges;
+use record::decode;
+pub use record::{Bounds, Closed, LaneName, LaneRecord, Ledger, Letter, QueueRecord};
 pub use segment::{Packer, Segment};
 
-use crate::{Keyspace, ScanLimit, StoreError, WriteBatch};
+use crate::{Keyspace, Row, ScanLimit, StoreError, StoreHandle};
 
-const RECORD: u8 = b'a';
-const BOUNDS: u8 = b'b';
-const SEGMENT: u8 = b's';
+/// The first byte of a key.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum Kind {
+    Record = b'a',
+    Bounds = b'b',
+    Letter = b'd',
+    LetterItems = b'e',
+    Ids = b'i',
+    Name = b'n',
+    Queue = b'q',
+    Segment = b's',
+}
+
+impl Kind {
+    fn key(self, numbers: &[u64]) -> Vec<u8> {
+        let mut key = Vec::with_capacity(1 + size_of_val(numbers));
+        key.push(self as u8);
+        numbers.iter().for_each(|number| key.extend(number.to_be_bytes()));
+        key
+    }
+
+    /// The keys of the rows of `lane` that end within `items`.
+    fn ending_in(self, lane: u64, items: Range<u64>) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
+        let key = |end| self.key(&[lane, end]);
+        (Bound::Excluded(key(items.start)), Bound::Included(key(items.end)))
+    }
+
+    fn numbered(self, numbers: Range<u64>) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
+        (Bound::Included(self.key(&[numbers.start])), Bound::Excluded(self.key(&[numbers.end])))
+    }
+}
+
+/// The last number in a row's key.
+fn number(row: &Row) -> u64 {
+    row.key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+}
 
 /// An id that no other process or machine will come up with.
 pub fn random_id() -> u64 {
@@ -35,10 +77,24 @@ pub struct Queue {
     store_id: u64,
 }
 
+/// Some rows of a lane.
+#[derive(Debug)]
+pub struct Page<T> {
+    /// The intact ones, in order.
+    pub rows: Vec<T>,
+    /// The item that the page reaches to. Whatever it lacks before that is lost.
+    pub end: u64,
+}
+
 impl Queue {
     /// The queue in `keyspace`, which must hold nothing else.
     pub async fn open(keyspace: Keyspace) -> Result<Self, StoreError> {
         Ok(Self { store_id: keyspace.store().identity().await?.id, keyspace })
+    }
+
+    /// The store that it is in.
+    pub fn store(&self) -> &StoreHandle {
+        self.keyspace.store()
     }
 
     /// A packer for this queue's segments.
@@ -46,93 +102,65 @@ impl Queue {
         Packer::new(self.store_id)
     }
 
-    /// The record of the lane called `tag`.
-    pub async fn lane(&self, tag: &str) -> Result<Option<LaneRecord>, StoreError> {
-        self.keyspace
-            .get(record_key(tag))
-            .await?
-            .map(|value| LaneRecord::decode(&value))
-            .transpose()
+    /// Starts a write.
+    pub fn changes(&self) -> Changes {
+        Changes::new(self.keyspace.clone())
     }
 
-    /// The next bounds of `lane`, for the batches from item `first` on.
-    pub async fn bounds(&self, lane: u64, first: u64) -> Result<Vec<Bounds>, StoreError> {
-        let rows = self.keyspace.scan(after(BOUNDS, lane, first), ScanLimit::default()).await?;
-        up_to_damage(rows.iter().map(|row| Bounds::decode(&row.value)))
+    /// The first bounds of `lane` that end within `items`, up to `most` of them.
+    pub async fn bounds(
+        &self,
+        lane: u64,
+        items: Range<u64>,
+        most: usize,
+    ) -> Result<Page<Bounds>, StoreError> {
+        let limit = ScanLimit { rows: most, ..ScanLimit::default() };
+        let rows = self.keyspace.scan_intact(Kind::Bounds.ending_in(lane, items.clone()), limit);
+        let rows = rows.await?;
+        let end = rows.last().map_or(items.end, number);
+        Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
     }
 
-    /// The next segments of `lane`, from the one that holds item `first`, up to about `bytes` of
-    /// items. An error is given only when it is about the first of them.
+    /// The first segments of `lane` that end within `items`, up to about `bytes` of items.
     pub async fn segments(
         &self,
         lane: u64,
-        first: u64,
+        items: Range<u64>,
         bytes: usize,
-    ) -> Result<Vec<Segment>, StoreError> {
+    ) -> Result<Page<Segment>, StoreError> {
         // Items usually shrink to a quarter or less. What is read and not unpacked is read again.
         let limit = ScanLimit { rows: 4096, bytes: bytes / 8 };
-        let mut rows = self.keyspace.scan(after(SEGMENT, lane, first), limit).await?.into_iter();
-        let mut unpacked = 0;
-        up_to_damage(std::iter::from_fn(|| {
-            let segment = Segment::unpack(
-                rows.next().filter(|_| unpacked < bytes)?.value,
-                self.store_id,
-                lane,
-            );
-            Some(segment.inspect(|segment| unpacked += segment.items.size()))
-        }))
-    }
-
-    /// Adds a segment, as a [`Packer`] made it, to `batch`.
-    pub fn put_segment(
-        &self,
-        batch: &mut WriteBatch,
-        lane: u64,
-        segment: &Segment,
-        packed: Vec<u8>,
-    ) {
-        batch.put(&self.keyspace, key(SEGMENT, lane, segment.end()), packed);
-    }
-
-    /// Adds one batch's bounds to `batch`.
-    pub fn put_bounds(&self, batch: &mut WriteBatch, lane: u64, bounds: &Bounds) {
-        batch.put(&self.keyspace, key(BOUNDS, lane, bounds.end()), bounds.encode());
-    }
-
-    /// Adds a lane's record to `batch`.
-    pub fn put_record(&self, batch: &mut WriteBatch, record: &LaneRecord) {
-        batch.put(&self.keyspace, record_key(&record.tag), record.encode());
-    }
-
-    /// Has `batch` remove the segments and bounds that hold only items before `head`.
-    pub fn delete_before(&self, batch: &mut WriteBatch, lane: u64, head: u64) {
-        for kind in [BOUNDS, SEGMENT] {
-            batch.delete_range(&self.keyspace, key(kind, lane, 0)..=key(kind, lane, head));
+        let rows = self.keyspace.scan_intact(Kind::Segment.ending_in(lane, items.clone()), limit);
+        let (mut page, mut unpacked) = (Page { rows: Vec::new(), end: items.end }, 0);
+        for row in rows.await? {
+            page.end = number(&row);
+            page.rows
+                .extend(self.unpack(row.value, lane).inspect(|new| unpacked += new.items.size()));
+            if unpacked >= bytes {
+                break;
+            }
         }
+        Ok(page)
     }
 
-    /// Applies `batch`, and returns once it is on disk.
-    pub async fn write(&self, batch: WriteBatch) -> Result<(), StoreError> {
-        self.keyspace.store().write(batch).await
+    fn unpack(&self, packed: Vec<u8>, lane: u64) -> Option<Segment> {
+        Segment::unpack(packed, self.store_id, lane)
+            .inspect_err(|error| tracing::error!(%error, "a row of a queue cannot be read"))
+            .ok()
     }
-}
 
-/// The rows before the first damaged one, or its error if there are none.
-fn up_to_damage<T>(
-    mut rows: impl Iterator<Item = Result<T, StoreError>>,
-) -> Result<Vec<T>, StoreError> {
-    let first = rows.next().transpose()?;
-    Ok(first.into_iter().chain(rows.map_while(Result::ok)).collect())
-}
+    /// The first dead letters with these ids, up to `most` of them.
+    pub async fn letters(&self, ids: Range<u64>, most: usize) -> Result<Page<Letter>, StoreError> {
+        let limit = ScanLimit { rows: most, ..ScanLimit::default() };
+        let rows = self.keyspace.scan_intact(Kind::Letter.numbered(ids.clone()), limit).await?;
+        let end = rows.last().map_or(ids.end, |row| number(row) + 1);
+        Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
+    }
 
-fn record_key(tag: &str) -> Vec<u8> {
-    [&[RECORD], tag.as_bytes()].concat()
-}
-
-fn key(kind: u8, lane: u64, end: u64) -> Vec<u8> {
-    [&[kind][..], &lane.to_be_bytes(), &end.to_be_bytes()].concat()
-}
-
-fn after(kind: u8, lane: u64, first: u64) -> impl RangeBounds<Vec<u8>> {
-    (Bound::Excluded(key(kind, lane, first)), Bound::Included(key(kind, lane, u64::MAX)))
+    /// The items of a dead letter, unless they are damaged or it has been removed.
+    pub async fn letter_items(&self, letter: &Letter) -> Result<Option<Items>, StoreError> {
+        let key = Kind::LetterItems.numbered(letter.id..letter.id + 1);
+        let row = self.keyspace.scan_intact(key, ScanLimit::default()).await?.pop();
+        Ok(row.and_then(|row| self.unpack(row.value, letter.lane)).map(|segment| segment.items))
+    }
 }

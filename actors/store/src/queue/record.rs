@@ -1,46 +1,132 @@
-//! The small rows of a queue: a lane's progress, and each batch's bounds.
+//! The small rows of a queue.
+
+use std::ops::{AddAssign, Range};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::random_id;
-use crate::StoreError;
-use crate::checksum::{seal, unseal};
+use super::{Ranges, random_id};
+use crate::charge;
 
-/// How far a lane has come. `head <= sealed <= next`.
+/// What a lane is. It is stored twice, so that damage to one row cannot orphan a backlog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct LaneRecord {
-    /// The lane's name within its queue.
+pub struct LaneName {
+    /// Names the lane within its queue.
     pub tag: String,
-    /// Marks the lane's segments and bounds.
+    /// Marks the lane's rows.
     pub id: u64,
     /// How its items are encoded.
     pub encoding: String,
-    /// The first item that is not finished.
-    pub head: u64,
+    /// Whether it was made by a rule that takes any tag.
+    pub catch_all: bool,
+}
+
+/// How far a lane has come. Its items are numbered from 0, and times are Unix milliseconds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LaneRecord {
+    /// What the lane is.
+    pub name: LaneName,
+    /// The items that have left the queue, by whatever way.
+    pub settled: Ranges,
     /// The first item that is in no batch.
     pub sealed: u64,
     /// The number that the next item will get.
     pub next: u64,
-    /// The disk space charged for its segments and bounds.
+    /// How many batches are closed and not settled.
+    pub batches: u64,
+    /// The disk space charged for its segments.
     pub charged: u64,
+    /// The disk space charged for its dead letters.
+    pub dead_charged: u64,
+    /// Where its items went.
+    pub ledger: Ledger,
+    /// No item that is still queued was stored before this.
+    pub oldest: u64,
+    /// When this was written.
+    pub written: u64,
+    /// The first item of each batch that has failed, and the attempts that it has used.
+    pub attempts: Vec<(u64, u32)>,
+    /// Since when every attempt has failed, and why the last did.
+    pub failing: Option<(u64, String)>,
+    /// Whether it was switched off after failing for too long.
+    pub disabled: bool,
 }
 
 impl LaneRecord {
+    /// About the disk space that a lane takes when it is empty.
+    pub const CHARGE: u64 = 2 << 10;
+
     /// An empty lane with a new id.
     pub fn new(tag: &str, encoding: &str) -> Self {
         let (tag, encoding) = (tag.into(), encoding.into());
-        Self { tag, id: random_id(), encoding, head: 0, sealed: 0, next: 0, charged: 0 }
+        Self::named(LaneName { tag, id: random_id(), encoding, catch_all: false })
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
-        encode(self)
+    pub(super) fn named(name: LaneName) -> Self {
+        Self {
+            name,
+            settled: Ranges::default(),
+            sealed: 0,
+            next: 0,
+            batches: 0,
+            charged: 0,
+            dead_charged: 0,
+            ledger: Ledger::default(),
+            oldest: 0,
+            written: 0,
+            attempts: Vec::new(),
+            failing: None,
+            disabled: false,
+        }
     }
 
-    pub(super) fn decode(row: &[u8]) -> Result<Self, StoreError> {
-        decode(row, "a lane's record")
+    /// The first item that is not settled.
+    pub fn head(&self) -> u64 {
+        self.settled.gap(0).start
     }
+
+    /// How many items are queued.
+    pub fn pending(&self) -> u64 {
+        self.next.saturating_sub(self.settled.count())
+    }
+}
+
+/// Counts of items. Those accepted and in none of the other counts are pending.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// Stored.
+    pub accepted: u64,
+    /// Taken by their destination.
+    pub delivered: u64,
+    /// Among the dead letters now.
+    pub dead: u64,
+    /// Dropped on purpose.
+    pub trimmed: u64,
+    /// Lost to damage.
+    pub damaged: u64,
+}
+
+impl AddAssign for Ledger {
+    fn add_assign(&mut self, other: Self) {
+        self.accepted += other.accepted;
+        self.delivered += other.delivered;
+        self.dead += other.dead;
+        self.trimmed += other.trimmed;
+        self.damaged += other.damaged;
+    }
+}
+
+/// What a queue records beside its lanes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct QueueRecord {
+    /// The counts of lanes that have been removed.
+    pub retired: Ledger,
+    /// The id that the next dead letter will get.
+    pub next_letter: u64,
+    /// How many milliseconds the queue's times are ahead of the wall clock, if that is known.
+    pub clock_lead: Option<i64>,
 }
 
 /// Which items make up one batch. Once stored, this fixes the batch's body and its key.
@@ -69,31 +155,59 @@ pub enum Closed {
     Age,
     /// It was flushed, or was found open after a restart.
     Flush,
+    /// The application's own rule.
+    Rule,
+    /// It is part of a batch that was too large, or that was damaged.
+    Split,
+    /// It is a dead letter that was replayed.
+    Replay,
 }
 
 impl Bounds {
     /// The disk space charged for one batch's bounds.
-    pub const CHARGE: u64 = 96;
+    pub const CHARGE: u64 = charge(17, 52);
 
     /// The number after its last item.
     pub fn end(&self) -> u64 {
         self.first + u64::from(self.count)
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
-        encode(self)
-    }
-
-    pub(super) fn decode(row: &[u8]) -> Result<Self, StoreError> {
-        decode(row, "a batch's bounds")
+    /// The numbers of its items.
+    pub fn range(&self) -> Range<u64> {
+        self.first..self.end()
     }
 }
 
-fn encode(row: &impl Serialize) -> Vec<u8> {
-    seal(rmp_serde::to_vec_named(row).expect("numbers and strings always encode"))
+/// Why some items left their queue undelivered. They are stored beside it, as one segment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Letter {
+    /// Numbers the queue's dead letters in the order they were made.
+    pub id: u64,
+    /// The id of its lane.
+    pub lane: u64,
+    /// How many items it has.
+    pub count: u64,
+    /// The disk space charged for it, items included.
+    pub charge: u64,
+    /// When it was made, in Unix milliseconds.
+    pub at: u64,
+    /// The key under which its batch was offered.
+    pub key: String,
+    /// Why it was given up.
+    pub reason: String,
+    /// The status of the last answer, if there was one.
+    pub status: Option<u16>,
+    /// The start of the last answer.
+    pub response: String,
 }
 
-fn decode<T: DeserializeOwned>(row: &[u8], what: &str) -> Result<T, StoreError> {
-    rmp_serde::from_slice(unseal(row, what)?)
-        .map_err(|error| StoreError::Damaged(format!("{what} cannot be read: {error}")))
+pub(super) fn encode(row: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(row).expect("numbers and strings always encode")
+}
+
+/// A row that cannot be read is passed over like one that fails its checksum. It leaves a gap.
+pub(super) fn decode<T: DeserializeOwned>(row: &[u8]) -> Option<T> {
+    rmp_serde::from_slice(row)
+        .inspect_err(|error| tracing::error!(%error, "a row of a queue cannot be read"))
+        .ok()
 }

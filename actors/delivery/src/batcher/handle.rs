@@ -1,0 +1,89 @@
+//! Pushing to a batcher from any thread.
+
+use std::fmt;
+use std::sync::Arc;
+
+use callboard_runtime::{ActorHandle, CallError, Handle};
+
+use super::actor::{Message, Shared};
+
+/// Pushes items to a [`Batcher`](super::Batcher).
+pub struct BatcherHandle<T> {
+    actor: Handle<Message<T>>,
+    shared: Arc<Shared<T>>,
+}
+
+/// An item that a batcher did not take.
+#[derive(thiserror::Error)]
+#[error("the batcher did not take an item with the tag {tag:?}: {why}")]
+#[non_exhaustive]
+pub struct BatchError<T> {
+    /// The item.
+    pub item: T,
+    /// Its tag.
+    pub tag: String,
+    /// There is no such route, or the batcher has stopped.
+    pub why: &'static str,
+}
+
+impl<T> BatchError<T> {
+    /// The same error without the item.
+    pub fn without_item(self) -> BatchError<()> {
+        BatchError { item: (), tag: self.tag, why: self.why }
+    }
+}
+
+impl<T> fmt::Debug for BatchError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<T: Send + Sync + 'static> BatcherHandle<T> {
+    pub(super) fn new(actor: Handle<Message<T>>, shared: Arc<Shared<T>>) -> Self {
+        Self { actor, shared }
+    }
+
+    /// Adds an item that has no tag.
+    pub async fn push(&self, item: T) -> Result<(), BatchError<T>> {
+        self.push_to("", item).await
+    }
+
+    /// Adds an item under `tag`. It waits, with no timeout, while that tag's listener is behind.
+    pub async fn push_to(&self, tag: &str, item: T) -> Result<(), BatchError<T>> {
+        let refuse = |item, why| Err(BatchError { item, tag: tag.into(), why });
+        let (known, route) = match (self.shared.routes.get_key_value(tag), &self.shared.catch_all) {
+            (Some((known, route)), _) => (known.clone(), route),
+            (None, Some(catch_all)) => (tag.into(), catch_all),
+            (None, None) => return refuse(item, "the tag has no route"),
+        };
+        let room = route.room.clone().acquire_owned().await.expect("it is never closed");
+        match self
+            .actor
+            .tell(Message::Push(known, item, room))
+            .no_timeout()
+            .await
+            .map_err(|refused| refused.message)
+        {
+            Err(Message::Push(_, item, _)) => refuse(item, "the batcher has stopped"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Closes every open batch, and waits until the listeners have dealt with all that was held.
+    pub async fn flush(&self) -> Result<(), CallError> {
+        self.actor.call(Message::Flush).no_timeout().await
+    }
+}
+
+impl<T> Clone for BatcherHandle<T> {
+    fn clone(&self) -> Self {
+        Self { actor: self.actor.clone(), shared: self.shared.clone() }
+    }
+}
+
+impl<T: Send + Sync + 'static> fmt::Debug for BatcherHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("BatcherHandle").field(&self.actor.path()).finish()
+    }
+}

@@ -1,0 +1,125 @@
+//! One attempt over HTTP.
+
+use std::io::Write;
+use std::time::Duration;
+
+use awc::http::header;
+use callboard_net::{Cause, SetupError};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use futures_util::StreamExt;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::request::{Headers, IDEMPOTENCY_KEY};
+use super::spare::Spare;
+use super::{Http, Request, Response};
+use crate::verdict::clip;
+use crate::{Answer, Batch, Transport, Verdict};
+
+/// The slowest link that a request's deadline allows for, in bytes per second.
+const SLOWEST_LINK: u64 = 1024;
+const BODY_BYTES: usize = 64 << 10;
+const BODY_WITHIN: Duration = Duration::from_secs(1);
+/// Shorter text is not taken for a credential, or hiding it would garble a response.
+const SHORTEST_SECRET: usize = 6;
+
+pub struct Poster {
+    http: Http,
+    spare: Spare,
+}
+
+impl Poster {
+    pub(super) fn new(http: Http) -> Result<Self, SetupError> {
+        let mut spare = Spare::default();
+        spare.put(callboard_net::client(&http.target, &http.access)?);
+        Ok(Self { http, spare })
+    }
+
+    /// Gives the response, or the cause of there being none.
+    async fn exchange(&mut self, request: &mut Request) -> Result<Response, (Cause, String)> {
+        let Http { target, access, hook, gzip, .. } = &self.http;
+        if let Some(hook) = hook {
+            let failed = |error| (Cause::Passing, format!("the request was not prepared: {error}"));
+            hook(request).await.map_err(failed)?;
+        }
+        let client = self.spare.take().map_or_else(|| callboard_net::client(target, access), Ok);
+        let client = client.map_err(|error| (Cause::Barred, error.0))?;
+        let Request { batch, body, headers } = request;
+        let mut post = client.post(target.uri()).insert_header((IDEMPOTENCY_KEY, batch.key()));
+        post = headers.0.iter().cloned().fold(post, awc::ClientRequest::append_header);
+        post = post.insert_header_if_none((header::CONTENT_TYPE, batch.content_type()));
+        if *gzip {
+            post = post.insert_header((header::CONTENT_ENCODING, "gzip"));
+        }
+        let sent = post.send_body(std::mem::take(body)).await;
+        let mut answer = sent.map_err(|error| callboard_net::explain(&error))?;
+        let status = answer.status();
+        if status.is_informational() {
+            // The client is dropped, or the real answer would be taken for the next request's.
+            let why =
+                format!("it sent {status} ahead of its answer, which this client cannot read past");
+            return Err((Cause::Passing, why));
+        }
+        let (mut body, until) = (Vec::new(), Instant::now() + BODY_WITHIN);
+        while body.len() < BODY_BYTES
+            && let Ok(Some(Ok(chunk))) = timeout_at(until, answer.next()).await
+        {
+            body.extend(chunk.iter().take(BODY_BYTES - body.len()));
+        }
+        self.spare.put(client);
+        Ok(Response { from: target.to_string(), status, headers: answer.headers().clone(), body })
+    }
+
+    /// The start of a response, without any credential that the server has echoed.
+    fn excerpt(&self, response: &Response, headers: &Headers) -> String {
+        let uri = self.http.target.uri();
+        let values = headers.0.iter().filter(|(name, _)| name != header::CONTENT_TYPE);
+        let values = values
+            .filter_map(|(_, value)| value.to_str().ok())
+            .flat_map(|value| value.split([' ', ',', ';']));
+        let query = uri
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        // Only a long part of a path looks like a token.
+        let path = uri.path().split('/').filter(|part| part.len() >= 2 * SHORTEST_SECRET);
+        let secrets =
+            values.chain(query).chain(path).filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let text = String::from_utf8_lossy(&response.body).into_owned();
+        clip(&secrets.fold(text, |text, secret| text.replace(secret, "[hid]")))
+    }
+}
+
+impl Transport for Poster {
+    async fn send(&mut self, batch: Batch) -> Answer {
+        let body = if self.http.gzip { gzip(&batch.body()) } else { batch.body() };
+        let limit =
+            self.http.timeout.saturating_add(Duration::from_secs(body.len() as u64 / SLOWEST_LINK));
+        let mut request = Request { batch, body, headers: self.http.headers.clone() };
+        let exchanged = timeout(limit, self.exchange(&mut request)).await;
+        match exchanged.unwrap_or_else(|_| Err((Cause::Passing, "no answer came in time".into()))) {
+            Ok(response) => {
+                let judged = self.http.judge.as_ref().and_then(|judge| judge(&response));
+                Answer {
+                    verdict: judged.unwrap_or_else(|| response.verdict()),
+                    status: Some(response.status()),
+                    response: self.excerpt(&response, &request.headers),
+                }
+            }
+            Err((cause, why)) => {
+                let verdict = match cause {
+                    Cause::Offline => Verdict::Offline,
+                    Cause::Barred => Verdict::Pause,
+                    Cause::Passing => Verdict::Retry,
+                };
+                verdict(format!("{}: {why}", self.http.target)).into()
+            }
+        }
+    }
+}
+
+fn gzip(body: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(body).and_then(|()| encoder.finish()).expect("a vector takes any write")
+}

@@ -1,0 +1,341 @@
+//! The write that all lanes share.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use callboard_priority::Seat;
+use callboard_runtime::{BoxError, Clock, Context, Deadlines, Reply};
+use callboard_store::StoreError;
+use callboard_store::queue::{Items, QueueRecord};
+
+use super::flush::Flush;
+use super::intake::{Pushed, Waiting};
+use super::letters::Page;
+use super::slot::Slot;
+use super::{Due, OutboxActor};
+use crate::outbox::backlog::{Additions, Written};
+use crate::outbox::cutter::Feed;
+use crate::outbox::room::Full;
+use crate::{Event, PushError};
+
+/// How long a delivery waits for a push to share its commit with. A crash in this time repeats it.
+const SAVE_WITHIN: Duration = Duration::from_millis(5);
+/// How long a store that has refused a write is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Commit {
+    /// The lanes that have something for the next write.
+    listed: Vec<Seat>,
+    is_urgent: bool,
+    save_is_timed: bool,
+    retry_is_timed: bool,
+    in_flight: bool,
+    /// The last write was refused for its pushes, so the next goes without any.
+    without_pushes: bool,
+    /// Even a write without pushes was refused.
+    is_stuck: bool,
+    /// The store is at its quota, whatever this outbox's own figures say.
+    pub store_is_full: bool,
+    pub store_trouble: Option<String>,
+    /// Why the last write failed.
+    error: Option<StoreError>,
+    /// The lanes with pushes that wait for room.
+    pub blocked: HashSet<Seat>,
+    /// The queue's record as it is on disk. `None` has the next write save it.
+    pub saved: Option<QueueRecord>,
+    /// Dead letters with lower ids are on disk.
+    pub letters_saved: u64,
+    pub waiting: Riders,
+}
+
+/// What rides along with a write, beside the lanes' own parts.
+#[derive(Default)]
+pub(super) struct Riders {
+    pub flushes: Vec<(Vec<Seat>, Flush)>,
+    /// Lanes to delete, and who waits for each removal.
+    pub retired: Vec<u64>,
+    pub removals: Vec<Reply<()>>,
+    pub letters: Option<Page>,
+}
+
+/// A write in flight.
+struct Write {
+    lanes: Vec<(Seat, Written, Vec<Waiting>)>,
+    ids: Vec<(u64, Vec<u128>)>,
+    record: QueueRecord,
+    riders: Riders,
+}
+
+impl Commit {
+    pub fn new(record: QueueRecord) -> Self {
+        Self { letters_saved: record.next_letter, ..Self::default() }
+    }
+
+    pub fn list(
+        &mut self,
+        seat: Seat,
+        slot: &mut Slot,
+        is_urgent: bool,
+        deadlines: &mut Deadlines<Due>,
+    ) {
+        if !std::mem::replace(&mut slot.listed, true) {
+            self.listed.push(seat);
+        }
+        self.is_urgent |= is_urgent;
+        if !is_urgent && !std::mem::replace(&mut self.save_is_timed, true) {
+            deadlines.insert(Clock::default().after(SAVE_WITHIN), Due::Save);
+        }
+    }
+
+    pub fn save_now(&mut self) {
+        (self.save_is_timed, self.is_urgent) = (false, true);
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_urgent = true;
+    }
+}
+
+impl OutboxActor {
+    pub(super) async fn write(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        let commit = &mut self.commit;
+        if commit.in_flight || !(std::mem::take(&mut commit.is_urgent) || self.stopping) {
+            return Ok(());
+        }
+        if commit.is_stuck {
+            self.fail_pushes();
+            return Ok(());
+        }
+        let mut riders = std::mem::take(&mut commit.waiting);
+        let (mut ids, mut feeds) = (HashSet::new(), Vec::new());
+        let mut plans = self.plan(&mut riders, &mut ids, &mut feeds);
+        if !feeds.is_empty() {
+            let (places, feeds): (Vec<usize>, _) = feeds.into_iter().unzip();
+            let ends = self.parts.cutter.add(feeds).await?.ok_or("the batcher was restarted")?;
+            places.into_iter().zip(ends).for_each(|(place, ends)| plans[place].1.ends = ends);
+        }
+
+        let (mut changes, now, mut lanes) = (self.queue.changes(), self.timeline.now(), Vec::new());
+        for (seat, additions, pushes) in plans {
+            let Some(slot) = self.lanes.get_mut(seat) else { continue };
+            if !additions.is_empty() || slot.backlog.has_unsaved() {
+                slot.in_write = true;
+                lanes.push((
+                    seat,
+                    slot.backlog.write(additions, now, &mut self.packer, &mut changes),
+                    pushes,
+                ));
+            }
+        }
+        if lanes.is_empty() && riders.retired.is_empty() && riders.letters.is_none() {
+            self.arrive(riders);
+            // Pushes that were left out of this write, or a trim to make room for those turned away.
+            if self.commit.is_urgent || (self.trimming.is_called_for() && !self.stopping) {
+                Box::pin(self.advance(cx)).await;
+            }
+            return Ok(());
+        }
+        riders.retired.iter().for_each(|lane| changes.delete_lane(*lane));
+        riders.letters.iter().flat_map(Page::deleted).for_each(|ids| changes.delete_letters(ids));
+        self.record.clock_lead = self.timeline.lead(self.record.clock_lead);
+        if self.commit.saved != Some(self.record) {
+            changes.put_queue_record(&self.record);
+        }
+        if lanes.iter().all(|(_, _, pushes)| pushes.is_empty()) {
+            changes.completing();
+        }
+        let write =
+            Write { ids: self.ids.write(ids, &mut changes), lanes, record: self.record, riders };
+        self.commit.in_flight = true;
+        cx.spawn(changes.write(), async move |this, result, cx| {
+            this.commit.in_flight = false;
+            let stored = match result {
+                Ok(()) => this.apply(write),
+                Err(error) => match this.revert(write, &error) {
+                    Ok(()) => Vec::new(),
+                    Err(()) => return cx.fail(error),
+                },
+            };
+            // The disk gets its next write first, and works while the pushers are woken.
+            Box::pin(this.advance(cx)).await;
+            if !stored.is_empty() {
+                cx.spawn(
+                    async move { stored.into_iter().flatten().for_each(acknowledge) },
+                    async |_, (), _| {},
+                );
+            }
+        });
+        Ok(())
+    }
+
+    /// What each listed lane brings, and what the batcher must hear about which of those.
+    fn plan(
+        &mut self,
+        riders: &mut Riders,
+        ids: &mut HashSet<u128>,
+        feeds: &mut Vec<(usize, Feed)>,
+    ) -> Vec<(Seat, Additions, Vec<Waiting>)> {
+        let (mut room, mut plans) = (self.room(), Vec::new());
+        let without_pushes = std::mem::take(&mut self.commit.without_pushes);
+        for seat in riders.letters.iter().flat_map(Page::lanes) {
+            if let Some(slot) = self.lanes.get_mut(seat) {
+                self.commit.list(seat, slot, false, &mut self.deadlines);
+            }
+        }
+        for seat in std::mem::take(&mut self.commit.listed) {
+            let pushes = if without_pushes { Vec::new() } else { self.admit(seat, &mut room, ids) };
+            let Some(slot) = self.lanes.get_mut(seat) else { continue };
+            slot.listed = false;
+            if !slot.pushes.is_empty() {
+                self.commit.list(seat, slot, true, &mut self.deadlines);
+            }
+            let new = pushes.iter().filter(|waiting| !waiting.is_duplicate);
+            let mut additions = Additions {
+                items: Items::join(new.map(|waiting| &waiting.push.items)),
+                close_unbatched: std::mem::take(&mut slot.open.is_uncounted),
+                ..Additions::default()
+            };
+            if let Some(page) = &riders.letters {
+                page.add_to(seat, &mut additions);
+            }
+            let expire = slot.closes_by_age(self.parts.trim.is_some());
+            let is_due = expire && std::mem::take(&mut slot.open.is_due);
+            // A flush that came after pushes still waiting here has to cover them too.
+            let flush = slot.open.flush || !additions.replayed.is_empty();
+            slot.open.flush &= !slot.pushes.is_empty();
+            let (items, forget) = (additions.items.clone(), additions.close_unbatched);
+            if items.count() > 0 || forget || ((is_due || flush) && slot.backlog.unbatched() > 0) {
+                let route = slot.route().cloned();
+                feeds.push((plans.len(), Feed { lane: seat, route, forget, expire, items, flush }));
+            }
+            additions.close_unbatched &= slot.backlog.unbatched() > 0;
+            plans.push((seat, additions, pushes));
+        }
+        if without_pushes {
+            self.commit.waiting.flushes = std::mem::take(&mut riders.flushes);
+            self.commit.is_urgent = true;
+        }
+        plans
+    }
+
+    /// Gives the pushes to acknowledge.
+    fn apply(&mut self, Write { lanes, ids, record, riders }: Write) -> Vec<Vec<Waiting>> {
+        (self.commit.saved, self.commit.letters_saved) = (Some(record), record.next_letter);
+        self.ids.apply(ids);
+        let (mut stored, mut frees_room) = (Vec::new(), !riders.retired.is_empty());
+        for (seat, written, pushes) in lanes {
+            let room = self.cache_room();
+            let Some(slot) = self.lanes.get_mut(seat) else { continue };
+            let (items, lost) = (written.accepted, written.lost);
+            frees_room |= written.frees_room();
+            self.trimming.is_wanted |= written.closes_batches();
+            slot.backlog.apply(written, room);
+            slot.in_write = false;
+            if items > 0 {
+                self.parts.tell(Event::Stored { tag: &slot.tag, items });
+                stored.push(pushes);
+            }
+            self.report_damage(seat, lost);
+            self.refresh(seat);
+        }
+        // A full disk still takes the writes that bring nothing new.
+        if !stored.is_empty() || frees_room {
+            self.health_is_stale |= self.commit.store_trouble.take().is_some();
+        }
+        if frees_room {
+            self.commit.store_is_full = false;
+            self.release();
+        }
+        self.arrive(riders);
+        stored
+    }
+
+    fn arrive(&mut self, Riders { flushes, removals, letters, .. }: Riders) {
+        flushes.into_iter().for_each(|(seats, flush)| self.start_flush(seats, flush));
+        removals.into_iter().for_each(|reply| reply.send(()));
+        letters.into_iter().for_each(|page| self.end_page(page));
+    }
+
+    /// Takes back a write that failed. An error means that it may be on disk, and cannot be repeated.
+    fn revert(&mut self, Write { lanes, riders, .. }: Write, error: &StoreError) -> Result<(), ()> {
+        self.parts.tell(Event::StoreFailed(error));
+        let is_known =
+            error.is_full() || lanes.iter().all(|(_, written, _)| written.is_repeatable());
+        let had_pushes = lanes.iter().any(|(_, _, pushes)| !pushes.is_empty());
+        // Pushes wait for the quota, unless they would not fit in an empty store.
+        let is_quota = matches!(error, StoreError::Full { needed, .. } if *needed <= self.capacity || self.totals.bytes() > 0);
+        for (seat, written, pushes) in lanes {
+            let Some(slot) = self.lanes.get_mut(seat) else { continue };
+            for waiting in pushes {
+                if is_quota {
+                    let needs = slot.estimate(&waiting.push.items);
+                    slot.turn_away(waiting, needs);
+                    self.commit.blocked.insert(seat);
+                    self.trimming.note_full(Full::Outbox, slot.rank());
+                } else {
+                    waiting.reply.send(Err(PushError::Store(error.clone())));
+                }
+            }
+            slot.backlog.revert(written);
+            (slot.in_write, slot.open.is_uncounted) = (false, true);
+            self.refresh(seat);
+        }
+        self.commit.error = Some(error.clone());
+        if !is_known {
+            self.fail_pushes();
+            return Err(());
+        }
+        let (commit, later) = (&mut self.commit, Clock::default().after(RETRY_AFTER));
+        let since = std::mem::replace(&mut commit.waiting, riders);
+        commit.waiting.flushes.extend(since.flushes);
+        commit.waiting.retired.extend(since.retired);
+        commit.waiting.removals.extend(since.removals);
+        commit.waiting.letters = commit.waiting.letters.take().or(since.letters);
+        (commit.without_pushes, commit.is_stuck, commit.is_urgent) =
+            (had_pushes, !had_pushes, true);
+        commit.store_is_full |= is_quota;
+        if !is_quota {
+            (commit.store_trouble, self.health_is_stale) = (Some(error.to_string()), true);
+        }
+        if !std::mem::replace(&mut commit.retry_is_timed, true) {
+            self.deadlines.insert(later, Due::RetryStore);
+        }
+        Ok(())
+    }
+
+    fn fail_pushes(&mut self) {
+        let Some(error) = &self.commit.error else { return };
+        for seat in &self.commit.listed {
+            for waiting in
+                self.lanes.get_mut(*seat).into_iter().flat_map(|slot| slot.pushes.drain(..))
+            {
+                waiting.reply.send(Err(PushError::Store(error.clone())));
+            }
+        }
+    }
+
+    pub(super) fn retry_store(&mut self) {
+        let commit = &mut self.commit;
+        (commit.retry_is_timed, commit.is_stuck, commit.store_is_full) = (false, false, false);
+        commit.is_urgent = true;
+        self.release();
+    }
+
+    pub(super) fn await_age(&self, cx: &mut Context<Self>) {
+        let cutter = self.parts.cutter.clone();
+        cx.when(async move { cutter.due().no_timeout().await }, async |this, due, cx| {
+            let Ok(due) = due else { return cx.fail("the batcher was restarted") };
+            for seat in due {
+                this.lanes.get_mut(seat).into_iter().for_each(|slot| slot.open.is_due = true);
+                this.refresh(seat);
+            }
+            this.await_age(cx);
+            this.advance(cx).await;
+        });
+    }
+}
+
+fn acknowledge(Waiting { reply, is_duplicate, .. }: Waiting) {
+    reply.send(Ok(if is_duplicate { Pushed::Duplicate } else { Pushed::Stored }));
+}

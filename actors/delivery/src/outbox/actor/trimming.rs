@@ -1,0 +1,239 @@
+//! Dropping batches: the oldest to make room, or all of a lane that is removed.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use callboard_priority::Seat;
+use callboard_runtime::Context;
+
+use super::OutboxActor;
+use super::slot::Slot;
+use crate::outbox::backlog::State;
+use crate::outbox::room::Full;
+use crate::outbox::timeline::Stamp;
+use crate::trim::Limit;
+use crate::{Backlog, Event, Size, TrimMode, Verdict};
+
+/// How much of a removed lane becomes dead letters in one write.
+const BURIED_AT_ONCE: usize = 4 << 20;
+/// After a trim by age, how many milliseconds pass before the lanes are searched again.
+const AGE_CHECK: u64 = 1000;
+
+#[derive(Default)]
+pub(super) struct Trimming {
+    at_start: bool,
+    /// A batch has closed.
+    pub is_wanted: bool,
+    /// The highest rank of a push that found the outbox full.
+    full_for: Option<i16>,
+    /// Nothing is too old before this.
+    age_check: Stamp,
+    run: Option<Run>,
+}
+
+struct Run {
+    /// By rank, and then by the age of their oldest item.
+    lanes: BinaryHeap<Reverse<(i16, Stamp, Seat)>>,
+    goal: Goal,
+    old: Size,
+    new: Size,
+}
+
+#[derive(Clone, Copy)]
+enum Goal {
+    Batches(u64),
+    Bytes(u64),
+    NoneBefore(Stamp),
+}
+
+/// The oldest batch of a lane that can be dropped.
+enum Spare {
+    At(usize),
+    Unread,
+    None,
+}
+
+impl Trimming {
+    pub fn holds_delivery(&self) -> bool {
+        self.at_start
+    }
+
+    pub fn is_called_for(&self) -> bool {
+        self.full_for.is_some() && self.run.is_none() && !self.at_start
+    }
+
+    pub fn note_full(&mut self, full: Full, rank: i16) {
+        self.full_for = self.full_for.max((full == Full::Outbox).then_some(rank));
+    }
+}
+
+impl Slot {
+    fn spare(&mut self) -> Spare {
+        loop {
+            match self.backlog.at_hand().iter().position(|batch| batch.state != State::InFlight) {
+                Some(place) => return Spare::At(place),
+                None if self.take_next() => {}
+                None if self.backlog.has_more() => return Spare::Unread,
+                None => return Spare::None,
+            }
+        }
+    }
+
+    pub(super) fn is_being_emptied(&self) -> bool {
+        self.removal.is_some()
+            && !self.is_kept()
+            && (self.backlog.record.pending() > 0 || self.in_write)
+    }
+}
+
+impl OutboxActor {
+    pub(super) fn trim_at_start(&mut self) {
+        self.trimming.at_start =
+            self.parts.trim.is_some_and(|trim| trim.applies(TrimMode::AtStart));
+    }
+
+    fn begin_trim(&mut self) -> Option<Run> {
+        let (trimming, size) = (&mut self.trimming, self.totals.backlog);
+        let (is_wanted, full_for) =
+            (std::mem::take(&mut trimming.is_wanted), trimming.full_for.take());
+        let trim = self.parts.trim?;
+        let on_ready = trim.applies(TrimMode::OnReady);
+        if !(trimming.at_start || (on_ready && (is_wanted || full_for.is_some()))) {
+            return None;
+        }
+        let (now, mut highest) = (self.timeline.now(), i16::MAX);
+        let goal = match trim.limit {
+            Limit::Batches { max, to } if size.batches > max => Goal::Batches(to),
+            Limit::Bytes { max, to } if size.bytes > max => Goal::Bytes(to),
+            Limit::Bytes { to, .. } => {
+                highest = full_for.filter(|_| on_ready)?;
+                Goal::Bytes(to.min(size.bytes / 10 * 9))
+            }
+            Limit::Age { max, to } if now >= trimming.age_check => {
+                let [max, to] =
+                    [max, to].map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX));
+                let records = self.lanes.iter().map(|(_, slot)| &slot.backlog.record);
+                let oldest =
+                    records.filter(|record| record.pending() > 0).map(|record| record.oldest).min();
+                let too_old_at = oldest.unwrap_or(now).saturating_add(max);
+                trimming.age_check = if now > too_old_at { now + AGE_CHECK } else { too_old_at };
+                (now > too_old_at).then_some(Goal::NoneBefore(now.saturating_sub(to)))?
+            }
+            _ => return None,
+        };
+        let lanes = self
+            .lanes
+            .iter()
+            .filter(|(_, slot)| slot.backlog.has_batches() && slot.rank() <= highest);
+        let lanes =
+            lanes.map(|(seat, slot)| Reverse((slot.rank(), slot.backlog.record.oldest, seat)));
+        Some(Run { lanes: lanes.collect(), goal, old: size, new: size })
+    }
+
+    pub(super) fn trim(&mut self, cx: &mut Context<Self>) {
+        // At the start, ranks are not known until the resolver has answered.
+        if self.trimming.at_start && !self.resolving.is_idle() {
+            return;
+        }
+        while let Some(mut run) = self.trimming.run.take().or_else(|| self.begin_trim()) {
+            if !self.go_on(&mut run, cx) {
+                self.trimming.run = Some(run);
+                return;
+            }
+            let Run { old, new, .. } = run;
+            if new.items < old.items {
+                tracing::warn!(actor = %cx.path(), items = old.items - new.items, "the oldest items were trimmed");
+                self.parts.tell(Event::Trimmed { old, new });
+                self.commit.hurry();
+            }
+            self.trimming.at_start = false;
+        }
+        self.trimming.at_start = false;
+    }
+
+    /// Says whether the trim has ended. Otherwise it waits for a read.
+    fn go_on(&mut self, run: &mut Run, cx: &mut Context<Self>) -> bool {
+        while let Some(&Reverse((rank, _, seat))) = run.lanes.peek() {
+            // Delivery beside the trim counts towards its goal, and new pushes do not count against it.
+            let now = self.totals.backlog;
+            match run.goal {
+                Goal::Batches(to) if now.batches.min(run.new.batches) <= to => break,
+                Goal::Bytes(to) if now.bytes.min(run.new.bytes) <= to => break,
+                _ => {}
+            }
+            let Some(slot) = self.lanes.get_mut(seat) else {
+                run.lanes.pop();
+                continue;
+            };
+            let place = match slot.spare() {
+                Spare::At(place) => Some(place),
+                Spare::None => None,
+                Spare::Unread => {
+                    self.read(seat, true, cx);
+                    return false;
+                }
+            };
+            run.lanes.pop();
+            let is_old = |place: &usize| match run.goal {
+                Goal::NoneBefore(cutoff) => slot.backlog.at_hand()[*place].stored.end < cutoff,
+                _ => true,
+            };
+            if let Some(place) = place.filter(is_old) {
+                let before = slot.backlog.size();
+                let dropped = slot.backlog.settle(place, |ledger| &mut ledger.trimmed);
+                let after = slot.backlog.size();
+                run.new.batches = run.new.batches.saturating_sub(1);
+                run.new.items = run.new.items.saturating_sub(before.items - after.items);
+                run.new.bytes = run.new.bytes.saturating_sub(before.bytes - after.bytes);
+                run.lanes.push(Reverse((
+                    rank,
+                    slot.backlog.record.oldest.max(dropped.stored.end),
+                    seat,
+                )));
+            }
+            self.relieve(seat);
+            self.refresh(seat);
+        }
+        true
+    }
+
+    /// Deals with the backlogs of removed lanes.
+    pub(super) fn empty_removed(&mut self, cx: &mut Context<Self>) {
+        for seat in std::mem::take(&mut self.resolving.removed) {
+            while let Some(slot) = self.lanes.get_mut(seat)
+                && let Some((backlog, _)) = slot.removal
+                && backlog != Backlog::Keep
+                && slot.backlog.unsaved_letters() < BURIED_AT_ONCE
+            {
+                match slot.spare() {
+                    Spare::At(place) if backlog == Backlog::Discard => {
+                        slot.backlog.settle(place, |ledger| &mut ledger.trimmed);
+                    }
+                    Spare::At(place) => {
+                        self.bury(
+                            seat,
+                            place,
+                            "its lane was removed".into(),
+                            &Verdict::Done.into(),
+                            cx,
+                        );
+                    }
+                    Spare::Unread => {
+                        self.read(seat, true, cx);
+                        break;
+                    }
+                    Spare::None => break,
+                }
+            }
+            self.refresh(seat);
+            match self.lanes.get_mut(seat) {
+                Some(slot) if slot.is_being_emptied() => self.resolving.removed.push_back(seat),
+                Some(Slot { removal: Some((_, waiting)), .. }) => {
+                    self.commit.waiting.removals.append(waiting);
+                    self.commit.hurry();
+                }
+                _ => {}
+            }
+        }
+    }
+}

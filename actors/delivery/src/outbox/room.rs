@@ -1,0 +1,43 @@
+//! Whether a lane may store more.
+
+/// A lane this small may use all the room that there is.
+const SMALL_LANE: f64 = 4096.0;
+/// The part of the room that the largest lanes leave to smaller ones.
+const RESERVE: f64 = 0.25;
+
+/// Whose limit a push has met.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Full {
+    Lane,
+    Outbox,
+}
+
+/// An outbox's disk space, in bytes as the store charges them.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub capacity: u64,
+    pub used: u64,
+    /// Whether there is, or may come to be, more than one lane.
+    pub is_shared: bool,
+}
+
+impl Room {
+    /// Whether a lane that holds `held`, and has this `quota`, may add `size`.
+    ///
+    /// Each doubling of a lane's size shuts it out of another slice of the reserve. So however many
+    /// lanes get stuck, and in whatever order, they leave room for one that is keeping up.
+    pub fn admits(&self, held: u64, quota: Option<u64>, size: u64) -> Result<(), Full> {
+        if quota.is_some_and(|quota| held >= quota) {
+            return Err(Full::Lane);
+        }
+        let capacity = self.capacity as f64;
+        let mut free = self.capacity.saturating_sub(self.used + size) as f64;
+        if self.is_shared && free < capacity * RESERVE {
+            let doublings = |bytes: f64| (bytes / SMALL_LANE).log2();
+            let part = doublings((held + size) as f64) / doublings(capacity).max(1.0);
+            free -= capacity * RESERVE * part.clamp(0.0, 1.0);
+        }
+        // An empty outbox takes anything, or a large item would wait for ever.
+        if free > 0.0 || self.used == 0 { Ok(()) } else { Err(Full::Outbox) }
+    }
+}

@@ -1,0 +1,87 @@
+//! An outbox's figures.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_runtime::Report;
+
+/// The figures of an outbox, or of one lane, over the life of its store. At all times
+/// `accepted = delivered + pending + dead + trimmed + damaged`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OutboxStatus {
+    /// Items that have been stored.
+    pub accepted: u64,
+    /// Items that their destination has taken.
+    pub delivered: u64,
+    /// Items that are waiting to be delivered.
+    pub pending: u64,
+    /// Items among the dead letters.
+    pub dead: u64,
+    /// Items that were dropped on request: trimmed, discarded with their lane, or purged.
+    pub trimmed: u64,
+    /// Items that were lost to damage on the disk.
+    pub damaged: u64,
+    /// What the backlog and the dead letters count against the quota.
+    pub bytes: u64,
+    /// Whether a push would have to wait for room, in any lane.
+    pub full: bool,
+    /// The age of the oldest pending item.
+    pub oldest: Option<Duration>,
+    /// Why delivery is failing, if it is.
+    pub last_error: Option<String>,
+}
+
+/// How one lane is doing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LaneStatus {
+    /// Its tag.
+    pub tag: Arc<str>,
+    /// Whether it is delivering.
+    pub state: LaneState,
+    /// Its attempts in flight.
+    pub in_flight: usize,
+    /// How long its backoff or rate keeps it from the next attempt.
+    pub next_attempt: Option<Duration>,
+    /// Its figures.
+    pub figures: OutboxStatus,
+}
+
+/// Whether a lane is delivering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LaneState {
+    /// It is.
+    Active,
+    /// It takes pushes, and makes no attempts until it is resumed.
+    Paused,
+    /// It failed for too long. It takes no pushes and makes no attempts until it is resumed.
+    Disabled,
+    /// It has no settings, so its backlog is kept as it is.
+    Held,
+}
+
+impl OutboxStatus {
+    pub(super) fn add(&mut self, lane: &Self) {
+        self.accepted += lane.accepted;
+        self.delivered += lane.delivered;
+        self.pending += lane.pending;
+        self.dead += lane.dead;
+        self.trimmed += lane.trimmed;
+        self.damaged += lane.damaged;
+        self.bytes += lane.bytes;
+        self.full |= lane.full;
+        self.oldest = self.oldest.max(lane.oldest);
+    }
+
+    pub(super) fn report(self) -> Report {
+        let Self { accepted, delivered, pending, dead, trimmed, damaged, bytes, .. } = self;
+        let report = Report::default().field("accepted", accepted).field("delivered", delivered);
+        let report = report.field("pending", pending).field("dead", dead).field("trimmed", trimmed);
+        let report = report.field("damaged", damaged).field("bytes", bytes);
+        let report =
+            self.oldest.into_iter().fold(report, |report, age| report.field("oldest", age));
+        self.last_error.into_iter().fold(report, |report, why| report.field("last error", why))
+    }
+}
