@@ -62,10 +62,10 @@ impl Keeper {
         {
             self.commit(cx);
         }
-        if !batch.is_completing() && !self.engine.has_room(self.group.charge + batch.charge) {
+        if !batch.is_completing() && !self.engine.has_room(self.group.charge, &batch) {
             // The group's deletes may make the room, and its puts have been promised theirs.
             self.commit(cx);
-            if let Err(error) = self.engine.make_room(batch.charge) {
+            if let Err(error) = self.engine.make_room(&batch) {
                 self.rest_later(cx);
                 return self.answer(reply, Err(error), cx);
             }

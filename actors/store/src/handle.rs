@@ -83,7 +83,8 @@ impl StoreHandle {
         Ok(Keyspace(Arc::new(Claim { store: self.clone(), name: name.into(), prefix })))
     }
 
-    /// Applies `batch`, and returns once it is on disk.
+    /// Applies `batch`, and returns once it is on disk, unless the store was set to
+    /// [`sync_every`](crate::Store::sync_every). If [`StoreError::is_full`], nothing was written.
     ///
     /// If this future is dropped, the batch may or may not have been stored, but never in part.
     pub async fn write(&self, batch: WriteBatch) -> Result<(), StoreError> {

@@ -5,6 +5,8 @@ use std::ops::{Bound, Range, RangeBounds};
 use twox_hash::XxHash3_128;
 
 pub(crate) const PREFIX: usize = size_of::<u64>();
+/// Comes after every key.
+pub(crate) const END: &[u8] = &[u8::MAX; PREFIX];
 
 /// Stands for a keyspace's name, so that a row's size does not depend on the name's length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

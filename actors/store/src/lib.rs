@@ -1,7 +1,8 @@
 //! Callboard's store: one actor, on its own thread, that owns one file.
 //!
 //! It offers named keyspaces, atomic write batches and bounded ordered scans. A write is answered
-//! once `fsync` has returned, and all writes that arrive during one commit share the next. The
+//! once `fsync` has returned, and all writes that arrive during one commit share the next. It keeps
+//! within a quota, goes on draining when its disk is full, and reports and contains damage. The
 //! [`queue`] module lays durable queues out on a keyspace.
 //!
 //! ```

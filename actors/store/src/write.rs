@@ -5,6 +5,7 @@ use std::ops::RangeBounds;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::disk::LOGGABLE;
 use crate::key::PREFIX;
 use crate::{Keyspace, StoreError, charge};
 
@@ -84,6 +85,11 @@ impl WriteBatch {
 
     pub(crate) fn is_completing(&self) -> bool {
         self.completing || self.charge == 0
+    }
+
+    /// Its changes, if they are too large for the log and so must reach the tables all at once.
+    pub(crate) fn unlogged(&self) -> &[Change] {
+        if self.bytes > LOGGABLE { &self.changes } else { &[] }
     }
 
     fn add(&mut self, keyspace: &Keyspace, bytes: usize, change: Change) -> &mut Self {

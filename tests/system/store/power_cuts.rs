@@ -27,6 +27,8 @@ struct Model {
     workload: Workload,
     /// What the store may hold: all that is promised, and each later state that it may have reached.
     possible: Vec<Contents>,
+    /// Whether the store has compacted its file or taken its reserve back.
+    resized: bool,
 }
 
 impl Model {
@@ -51,7 +53,9 @@ impl Model {
             }
             if step + 1 == writes {
                 self.disk.platter().size = None;
+                let before = self.disk.platter().used();
                 self.wait(Duration::from_secs(40)).await;
+                self.resized |= self.disk.platter().used().abs_diff(before) > 400 << 10;
             } else if random.u8(..6) == 0 {
                 self.wait(WINDOW).await;
             }
@@ -121,11 +125,17 @@ impl Model {
 /// Gives whether the first run lasted long enough to meet its failure.
 async fn survives(kit: &Kit, workload: Workload, seed: u64, first: usize) -> bool {
     let disk = Disk::default();
-    let mut model =
-        Model { kit: kit.clone(), disk: disk.clone(), workload, possible: vec![Contents::new()] };
+    let mut model = Model {
+        kit: kit.clone(),
+        disk: disk.clone(),
+        workload,
+        possible: vec![Contents::new()],
+        resized: false,
+    };
     disk.platter().fails_in = Some(first);
     model.run(14, &mut Rng::with_seed(seed)).await;
     let failed = disk.has_failed();
+    assert!(failed || model.resized || seed > 0, "the workload left the store no space to manage");
 
     let mut random = Rng::with_seed(seed << 32 | first as u64);
     // Otherwise it was only the process that died, and the power goes later.

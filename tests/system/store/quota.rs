@@ -138,6 +138,31 @@ fn free_space_that_is_scattered_is_used_for_large_rows() {
 }
 
 #[test]
+fn a_large_batch_of_scattered_keys_is_refused_before_its_copies_pass_the_quota() {
+    testkit::run(async |_| {
+        let mut store = Measured::start(16 * MIB).await;
+        while store.running.store.usage().await.unwrap().disk < 10 * MIB {
+            let mut batch = WriteBatch::new();
+            for _ in 0..100 {
+                store.next += 1;
+                batch.put(&store.running.rows, store.next.to_be_bytes(), [0; 3000]);
+            }
+            store.write(batch).await.unwrap();
+        }
+        let batch = |first: u64| {
+            let mut batch = WriteBatch::new();
+            for n in 0..store.next * 6 {
+                let key = [&(first + n / 6).to_be_bytes()[..], &[(n % 6) as u8]].concat();
+                batch.put(&store.running.rows, key, "");
+            }
+            batch
+        };
+        assert!(store.write(batch(0)).await.unwrap_err().is_full());
+        store.write(batch(store.next)).await.unwrap();
+    });
+}
+
+#[test]
 fn a_write_over_the_quota_is_refused_alone_and_completing_ones_never_are() {
     testkit::run(async |_| {
         let mut store = Measured::start(MIN_QUOTA).await;

@@ -2,7 +2,7 @@
 
 use super::row::StoredRow;
 use super::tables::Step;
-use super::{Disk, LOG_END};
+use super::{Disk, LOGGABLE};
 use crate::fault::Fault;
 use crate::medium::PAGE;
 use crate::write::Change;
@@ -11,7 +11,7 @@ use crate::write::Change;
 const LARGEST_RECORD: usize = 256 << 10;
 /// redb copies each page that it changes, and frees the old one only after the commit. One step may
 /// change a page and its neighbour.
-const COPIED_PER_STEP: u64 = 2 * PAGE;
+pub(super) const COPIED_PER_STEP: u64 = 2 * PAGE;
 /// So that a store over its quota still makes headway.
 const LEAST_STEPS: usize = 32;
 
@@ -22,7 +22,7 @@ impl Disk {
         // What is in the log can go to the tables a little at a time, so it is then worth having
         // a large commit there too.
         let tight = self.short_of_room || self.is_tight(changes.len());
-        let loggable = bytes <= if tight { LOG_END as usize } else { LARGEST_RECORD };
+        let loggable = bytes <= if tight { LOGGABLE } else { LARGEST_RECORD };
         let mut logged = loggable && self.log.append(changes, self.short_of_room)?;
         if !logged && tight {
             self.checkpoint()?;

@@ -32,6 +32,8 @@ use crate::quota::Budget;
 
 /// Where the tables start.
 pub(crate) const LOG_END: u64 = 1 << 20;
+/// A commit of up to this many bytes fits in an empty log.
+pub(crate) const LOGGABLE: usize = 800 << 10;
 
 /// An open store. After an error from anything but [`thaw`](Self::thaw), it must be dropped and
 /// opened again.

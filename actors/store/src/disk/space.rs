@@ -4,12 +4,18 @@
 //! pages to go on reusing. And the real blocks must stay under the ceiling, which catches whatever
 //! the charges miss, such as free pages that are too scattered for a large row.
 
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
 use redb::CompactionMode;
 
+use super::commit::COPIED_PER_STEP;
 use super::tables::Tables;
 use super::{Disk, LOG_END};
 use crate::fault::Fault;
+use crate::key::END;
 use crate::quota::MIB;
+use crate::write::Change;
 
 /// Less than this is not worth giving back.
 const LEAST_GAIN: u64 = MIB / 2;
@@ -32,19 +38,46 @@ impl Disk {
         self.state.charged + self.pending.charged + needed <= self.budget.capacity()
     }
 
-    /// Does what it takes for rows that are charged `needed` to fit, and says whether they do.
-    pub fn make_room(&mut self, needed: u64) -> Result<bool, Fault> {
-        if !self.fits(needed) && needed <= self.budget.capacity() {
-            self.checkpoint()?;
-            // Reclaiming reads every row, so it waits until there is something to gain.
-            if !self.fits(needed)
-                && self.charges_fit(needed)
-                && self.tables.removed >= self.budget.headroom() / 8
-            {
-                self.reclaim()?;
+    /// Whether there is also room for the pages that `changes` make redb copy in one write.
+    fn fits_whole(&self, needed: u64, changes: &[Change]) -> Result<bool, Fault> {
+        if !self.fits(needed) {
+            return Ok(false);
+        }
+        let room = self.budget.tables() - (self.used + self.pending.charged + needed);
+        if self.used.min(changes.len() as u64 * COPIED_PER_STEP) <= room {
+            return Ok(true);
+        }
+        // Changes that come just before the same row share a page, as a run of new keys does.
+        let (tables, mut places) = (self.tables.reader()?, HashSet::new());
+        for change in changes {
+            let (Change::Put(key, _) | Change::Delete(key) | Change::DeleteRange(key, _)) = change;
+            let _ = tables.scan(&key[..]..END, |next, _| {
+                places.insert(next.to_vec());
+                ControlFlow::Break(())
+            })?;
+            if places.len() as u64 * COPIED_PER_STEP > room {
+                return Ok(false);
             }
         }
-        Ok(self.fits(needed))
+        Ok(true)
+    }
+
+    /// Does what it takes for rows that are charged `needed` to fit, and says whether they do.
+    /// `unlogged` are their changes, if those cannot go to the tables a little at a time.
+    pub fn make_room(&mut self, needed: u64, unlogged: &[Change]) -> Result<bool, Fault> {
+        if self.fits_whole(needed, unlogged)? {
+            return Ok(true);
+        } else if needed > self.budget.capacity() {
+            return Ok(false);
+        }
+        self.checkpoint()?;
+        // Reclaiming reads every row, so it waits until there is something to gain.
+        let may_help =
+            self.charges_fit(needed) && self.tables.removed >= self.budget.headroom() / 8;
+        if may_help && !self.fits_whole(needed, unlogged)? {
+            self.reclaim()?;
+        }
+        self.fits_whole(needed, unlogged)
     }
 
     /// Whether [`shrink`](Self::shrink) may have anything to do.

@@ -1,23 +1,26 @@
 //! Deciding whether there is room for an ordinary write, in the quota and on the disk.
 
 use super::{Engine, Retry};
-use crate::StoreError;
 use crate::disk::Disk;
 use crate::fault::Fault;
+use crate::{StoreError, WriteBatch};
 
 impl Engine {
-    /// Whether rows that are charged `needed` can be taken with no more ado.
-    pub fn has_room(&self, needed: u64) -> bool {
+    /// Whether `batch` can follow rows that are charged `promised` with no more ado.
+    pub fn has_room(&self, promised: u64, batch: &WriteBatch) -> bool {
         !self.is_troubled()
             && self.over_quota.is_none()
-            && self.disk().is_some_and(|disk| disk.fits(needed))
+            && batch.unlogged().is_empty()
+            && self.disk().is_some_and(|disk| disk.fits(promised + batch.charge))
     }
 
-    /// Makes room for rows that are charged `needed`, or says why there is none.
-    pub fn make_room(&mut self, needed: u64) -> Result<(), StoreError> {
+    /// Makes room for `batch`, or says why there is none.
+    pub fn make_room(&mut self, batch: &WriteBatch) -> Result<(), StoreError> {
+        let needed = batch.charge;
         self.find_room_on_disk()?;
-        let fits =
-            self.write(|disk| disk.make_room(needed)).map_err(|error| self.unwritten(error))?;
+        let fits = self
+            .write(|disk| disk.make_room(needed, batch.unlogged()))
+            .map_err(|error| self.unwritten(error))?;
         let full = StoreError::Full { path: self.path.clone(), quota: self.budget.quota, needed };
         if !fits && self.over_quota.is_none() {
             tracing::warn!(error = %full);
@@ -40,7 +43,7 @@ impl Engine {
         // A write that could never fit says nothing about the store.
         let capacity = self.budget.capacity();
         if let Some(StoreError::Full { needed, .. }) = self.over_quota
-            && (needed > capacity || self.write(|disk| disk.make_room(needed))?)
+            && (needed > capacity || self.write(|disk| disk.make_room(needed, &[]))?)
         {
             self.over_quota = None;
         }

@@ -20,7 +20,7 @@ use crate::disk::row::StoredRow;
 use crate::disk::state::{self, State};
 use crate::disk::tables::{Step, Tables};
 use crate::fault::Fault;
-use crate::key::{PREFIX, after};
+use crate::key::{END, after};
 use crate::medium::{LockedFile, Medium};
 
 /// Rows are written once this many bytes of them are in memory.
@@ -112,7 +112,7 @@ fn copy_reachable(old: &Medium, header: Header, copy: &mut Copy) -> Result<Range
         }
     })?;
     if in_gap {
-        unreachable.insert(next..vec![u8::MAX; PREFIX]);
+        unreachable.insert(next..END.to_vec());
     }
     Ok(unreachable)
 }
