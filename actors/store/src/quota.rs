@@ -7,6 +7,7 @@ use crate::medium::PAGE;
 /// The least [`Store::quota`](crate::Store::quota): 8 MiB.
 pub const MIN_QUOTA: u64 = 8 * MIB;
 pub(crate) const MIB: u64 = 1 << 20;
+pub(crate) const LEAST_RESERVE: u64 = MIB;
 /// What redb adds to a row: two offsets, and the header of a page.
 const REDB_OVERHEAD: usize = 12;
 
@@ -31,7 +32,7 @@ pub(crate) struct Budget {
 impl Budget {
     /// Held in a file of its own, and given up when the disk is full.
     pub fn reserve(self) -> u64 {
-        (self.quota / 32).clamp(MIB, 8 * MIB).next_multiple_of(PAGE)
+        (self.quota / 32).clamp(LEAST_RESERVE, 8 * MIB).next_multiple_of(PAGE)
     }
 
     /// Half of it is for free pages that redb has not used again. The other half is for the copies

@@ -76,6 +76,18 @@ fn a_store_starts_on_a_full_disk_and_recovers_unasked() {
 }
 
 #[test]
+fn a_disk_too_small_for_the_whole_reserve_still_takes_writes() {
+    testkit::run(async |_| {
+        let disk = Disk::default();
+        disk.platter().size = Some(6 * MIB);
+        let running = Running::start(disk.store().quota(1024 * MIB)).await;
+        let count = fill(&running, 60_000).await;
+        assert!(count > 30, "only {count} rows fitted");
+        drain(&running, count).await;
+    });
+}
+
+#[test]
 fn writes_that_keep_failing_do_not_keep_reopening_the_store() {
     let troubles: [fn(&Disk); 2] =
         [|disk| disk.leave_room(0), |disk| disk.platter().fails_in = Some(0)];

@@ -119,3 +119,20 @@ fn a_store_that_lost_its_first_page_opens_from_the_copy() {
         assert!(fs::read(&path).unwrap().starts_with(&header));
     });
 }
+
+#[test]
+fn tables_that_fall_back_to_an_earlier_checkpoint_are_reported() {
+    testkit::run(async |_| {
+        let (_folder, path) = file_of(&[]);
+        let running = Running::start(Store::at(&path)).await;
+        running.rows.put("logged", "v").await.unwrap();
+        running.rows.put("too large for the log", vec![1; 300_000]).await.unwrap();
+        let mut bytes = fs::read(&path).unwrap();
+        // The bit that says which of redb's two commits is the last.
+        bytes[TABLES + 9] ^= 1;
+        let (_folder, path) = file_of(&bytes);
+        let running = Running::start(Store::at(&path)).await;
+        let recovery = running.store.usage().await.unwrap().recovery.unwrap();
+        assert!(recovery.summary.contains("was rolled back"), "{recovery}");
+    });
+}

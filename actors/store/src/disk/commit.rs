@@ -5,6 +5,7 @@ use super::tables::Step;
 use super::{Disk, LOGGABLE};
 use crate::fault::Fault;
 use crate::medium::PAGE;
+use crate::quota::LEAST_RESERVE;
 use crate::write::Change;
 
 /// A larger commit gains too little from the log to be worth writing twice.
@@ -95,7 +96,7 @@ impl Disk {
     /// How many steps one write to the tables has room for.
     fn steps_at_once(&self) -> usize {
         let room = if self.short_of_room {
-            self.budget.reserve() / 2
+            LEAST_RESERVE / 2
         } else {
             // The new rows may take all up to the ceiling.
             let taken = (self.used + self.pending.charged).max(self.budget.ceiling());

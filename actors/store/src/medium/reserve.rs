@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use redb::StorageBackend;
 
-use super::{Medium, blocks};
+use super::{Medium, PAGE, blocks};
 use crate::fault::Fault;
-use crate::quota::MIB;
+use crate::quota::{LEAST_RESERVE, MIB};
 
 /// How much must be free beside the reserve before a disk stops counting as full. Without it, the
 /// store would take back what it had just given up, and fail again at once.
@@ -15,6 +15,8 @@ const MARGIN: u64 = MIB;
 pub(crate) struct Reserve {
     /// `None` if there is nowhere to keep one.
     medium: Option<Medium>,
+    wanted: u64,
+    /// What it makes do with on a disk that had too little room at the start.
     size: u64,
     /// The disk space that it takes now.
     pub held: u64,
@@ -32,15 +34,26 @@ impl Reserve {
             }
             (None, None) => None,
         };
-        Self { medium, size, held: 0 }
+        Self { medium, wanted: size, size, held: 0 }
     }
 
+    /// Takes the reserve, or a smaller one if that is all there is room for.
     pub fn take(&mut self) -> Result<(), Fault> {
-        self.resize(self.size)
+        loop {
+            match self.resize(self.size) {
+                Err(Fault::NoRoom(_)) if self.size > LEAST_RESERVE => {
+                    self.size = (self.size / 4).max(LEAST_RESERVE).next_multiple_of(PAGE);
+                }
+                taken => return taken,
+            }
+        }
     }
 
     /// Takes the reserve if the disk has room for that and more.
     pub fn retake(&mut self) -> Result<(), Fault> {
+        if self.size < self.wanted && self.resize(self.wanted + MARGIN).is_ok() {
+            self.size = self.wanted;
+        }
         self.resize(self.size + MARGIN)?;
         self.medium.as_ref().map_or(Ok(()), |medium| medium.set_len(self.size))?;
         self.held = self.held.min(self.size);
