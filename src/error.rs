@@ -52,6 +52,10 @@ pub enum Error {
     #[cfg(feature = "delivery")]
     #[error(transparent)]
     Outbox(#[from] crate::delivery::OutboxError),
+    /// A batcher did not take an item.
+    #[cfg(feature = "delivery")]
+    #[error(transparent)]
+    Batch(crate::delivery::BatchError<()>),
     /// The application's own I/O failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -60,6 +64,13 @@ pub enum Error {
 impl<M> From<SendError<M>> for Error {
     fn from(error: SendError<M>) -> Self {
         Self::Send(error.without_message())
+    }
+}
+
+#[cfg(feature = "delivery")]
+impl<T> From<crate::delivery::BatchError<T>> for Error {
+    fn from(error: crate::delivery::BatchError<T>) -> Self {
+        Self::Batch(error.without_item())
     }
 }
 

@@ -78,7 +78,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `store` | on | The module `store`: keyspaces and queues in one file. |
-//! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store`. |
+//! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store` and `priority`. |
 //! | `priority` | on | The module `priority`: the scheduler that weighs producers. |
 //! | `alarms` | on | The module `alarms`: time ranges and alarms. It needs `store`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
@@ -101,7 +101,7 @@ pub use error::Error;
 /// What most programs need: `use callboard::prelude::*;`.
 pub mod prelude {
     #[cfg(feature = "delivery")]
-    pub use crate::delivery::{Batch, Batching, Http, Outbox, OutboxHandle};
+    pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
     #[cfg(feature = "priority")]
     pub use crate::priority::{Priority, Producer, Scheduler};
     #[cfg(feature = "store")]

@@ -6,6 +6,7 @@
 //! ```
 
 mod input;
+mod outbox;
 mod progress;
 mod ship;
 mod signal;
@@ -22,13 +23,20 @@ use clap::Parser;
 #[command(name = "callboard", version)]
 enum Command {
     Ship(ship::Ship),
+    Outbox(outbox::Admin),
 }
 
 /// Runs the command line `arguments`, whose first is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
-    let Command::Ship(ship) = Command::parse_from(arguments);
+    let command = Command::parse_from(arguments);
+    let work = async {
+        match command {
+            Command::Ship(ship) => ship.run().await,
+            Command::Outbox(admin) => admin.run().await,
+        }
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(BoxError::from).and_then(|runtime| runtime.block_on(ship.run())).unwrap_or_else(
+    runtime.map_err(BoxError::from).and_then(|runtime| runtime.block_on(work)).unwrap_or_else(
         |error| {
             say(error);
             ExitCode::FAILURE

@@ -71,14 +71,17 @@ impl Progress {
     }
 
     fn report_trouble(&mut self, input_ended: bool) {
-        let trouble = self.tree.snapshot().iter().find_map(|actor| match &actor.health {
-            Health::Good => None,
-            Health::Failing(_) if actor.path.ends_with("/store") && !input_ended => None,
-            Health::Degraded(why) => {
-                Some(format!("{why}; the lines are kept, and will be tried again"))
-            }
-            Health::Failing(why) => Some(format!("{why}; nothing has been removed")),
-        });
+        // The last actor first, as damage leaves the store's health degraded until it is acknowledged.
+        let tree = self.tree.snapshot();
+        let trouble =
+            Vec::from_iter(tree.iter()).into_iter().rev().find_map(|actor| match &actor.health {
+                Health::Good => None,
+                Health::Failing(_) if actor.path.ends_with("/store") && !input_ended => None,
+                Health::Degraded(why) if actor.path.ends_with("/store") => Some(why.clone()),
+                Health::Degraded(why) | Health::Failing(why) => {
+                    Some(format!("{why}; the lines are kept"))
+                }
+            });
         if trouble != self.trouble {
             self.bar.suspend(|| crate::say(trouble.as_deref().unwrap_or("delivery works again")));
             self.trouble = trouble;

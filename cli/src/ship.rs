@@ -8,7 +8,8 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use callboard::delivery::Lines;
+use bytesize::ByteSize;
+use callboard::delivery::{Lines, OutboxStatus};
 use callboard::prelude::*;
 use callboard::{BoxError, SystemOptions};
 use encoding_rs_io::DecodeReaderBytes;
@@ -26,11 +27,11 @@ const STOP_WITHIN: Duration = Duration::from_secs(3);
 /// Ship lines to an HTTP collector, through a store that survives a crash.
 ///
 /// Each line is written to the store, and stays there until the collector has answered 2xx to the
-/// batch that holds it. Anything else is retried for as long as it takes. A line may be up to
-/// 1 MiB long; blank lines are skipped.
+/// batch that holds it. A batch that it rejects, as with 400, is kept as a dead letter. Anything
+/// else is retried for as long as it takes. A line may be up to 1 MiB long; blank lines are skipped.
 ///
 /// Exits 0 once the input has ended and everything is delivered, so empty input ships what earlier
-/// runs left. SIGTERM or Ctrl-C stops it, keeping the backlog, with exit code 143 or 130.
+/// runs left, or 3 if this run made dead letters. SIGTERM or Ctrl-C stops it, keeping the backlog, with exit code 143 or 130.
 #[derive(clap::Args)]
 pub struct Ship {
     /// The file to ship [default: standard input, as it comes]
@@ -56,6 +57,14 @@ pub struct Ship {
     #[arg(long, value_name = "'K: V'")]
     header: Vec<String>,
 
+    /// The most disk space for the store, such as 200MB; when it is full, reading pauses
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    quota: ByteSize,
+
+    /// Compress each request with gzip
+    #[arg(long)]
+    gzip: bool,
+
     /// Print the running count of this run's lines that are on disk
     #[arg(long)]
     ack: bool,
@@ -67,6 +76,7 @@ impl Ship {
         let mut app = Supervisor::new("ship");
         let outbox = Outbox::at(&self.store)
             .codec(Lines)
+            .quota(self.quota.as_u64())
             .batch(Batching::up_to(self.batch).within(self.linger));
         let outbox = app.child("lines", outbox.deliver_to(self.destination()?));
         let source = Source::open(self.file.as_deref())?;
@@ -78,8 +88,8 @@ impl Ship {
             }
             code = &mut signal => return Ok(code.into()),
         };
-        let mut progress =
-            Progress::new(outbox.clone(), system.inspect(), outbox.status().await?.delivered);
+        let before = outbox.status().await?;
+        let mut progress = Progress::new(outbox.clone(), system.inspect(), before.delivered);
 
         let (stop, acks) = (Notify::new(), self.ack.then(|| progress.bar()));
         let mut storing = pin!(store_lines(source.start(), &outbox, acks, &stop));
@@ -98,7 +108,7 @@ impl Ship {
         progress.finish(outcome.as_ref().ok().and_then(|done| done.clone().ok()));
 
         let code = match outcome? {
-            Ok(_) => 0,
+            Ok(after) => self.conclude(&before, &after),
             Err(code) if input_ended.get() => code,
             Err(code) => {
                 stop.notify_one();
@@ -114,6 +124,21 @@ impl Ship {
         let report = system.shutdown().await?;
         report.left.iter().filter_map(|left| left.note.as_ref()).for_each(crate::say);
         Ok(code.into())
+    }
+
+    /// Says what this run did not deliver, and gives the exit code for that.
+    fn conclude(&self, before: &OutboxStatus, after: &OutboxStatus) -> u8 {
+        let (dead, damaged) = (after.dead - before.dead, after.damaged - before.damaged);
+        if dead > 0 {
+            let store = self.store.display();
+            crate::say(format_args!(
+                "lines rejected and kept as dead letters: {dead}; see `callboard outbox dead --store {store}`"
+            ));
+        }
+        if damaged > 0 {
+            crate::say(format_args!("lines lost to damage in the store: {damaged}"));
+        }
+        if dead > 0 { 3 } else { u8::from(damaged > 0) }
     }
 
     fn check(&self) -> Result<(), &'static str> {
@@ -139,7 +164,8 @@ impl Ship {
                 header.split_once(':').ok_or("a --header needs a colon, as in 'Name: value'")?;
             Ok::<_, BoxError>(http.header(name.trim(), value.trim())?)
         };
-        self.header.iter().try_fold(Http::post(&self.to)?, |http, header| {
+        let http = Http::post(&self.to)?;
+        self.header.iter().try_fold(if self.gzip { http.gzip() } else { http }, |http, header| {
             match header.strip_prefix('@') {
                 None => add(http, header),
                 Some(path) => read_headers(path)?

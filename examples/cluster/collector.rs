@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 use callboard::BoxError;
 use callboard::prelude::*;
-use callboard_net::{Target, Trust};
+use callboard_net::{Access, Target};
 use tokio::net::TcpListener;
 
 use crate::ledger::{Ledger, Totals};
@@ -32,7 +32,7 @@ impl Collector {
         let desk = app.child("desk", move || {
             let client = other
                 .as_ref()
-                .map(|other| callboard_net::client(other, &Trust::default()))
+                .map(|other| callboard_net::client(other, &Access::default()))
                 .transpose()?;
             Ok::<_, BoxError>(Desk {
                 ledger: Ledger::new(&lines),
@@ -115,7 +115,7 @@ impl Desk {
                 Ok(status) => println!("collector  answered {status}; the node keeps the batch"),
                 Err(error) => println!(
                     "collector  {}; the node keeps the batch",
-                    callboard_net::explain(&error)
+                    callboard_net::explain(&error).1
                 ),
             }
             reply.send(taken);

@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use rustls::pki_types::PrivateKeyDer;
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 /// How long a test waits for something that should happen, before it fails instead of hanging.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -42,6 +43,8 @@ impl Request {
 pub enum Answer {
     Status(u16),
     Raw(&'static str),
+    /// A status, further header lines, and a body.
+    Full(u16, String, String),
     /// A 200 whose body never ends.
     Endless,
     Close,
@@ -54,7 +57,7 @@ pub struct Collector {
     pub url: String,
     /// The PEM certificate of an HTTPS collector.
     pub certificate: String,
-    address: SocketAddr,
+    pub address: SocketAddr,
     requests: mpsc::Receiver<Request>,
     closed: Arc<AtomicBool>,
 }
@@ -84,15 +87,26 @@ impl Collector {
 
     /// An accepting collector with a self-signed certificate for `name`.
     pub fn secure(name: &str) -> Self {
+        Self::secure_for(name, None)
+    }
+
+    /// The same, which serves only a `client` that shows this certificate.
+    pub fn secure_for(name: &str, client: Option<CertificateDer<'static>>) -> Self {
         let made = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
         let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
-        let config = ServerConfig::builder_with_provider(Arc::new(
-            rustls::crypto::aws_lc_rs::default_provider(),
-        ))
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![made.cert.der().clone()], key);
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let clients = client.map_or_else(WebPkiClientVerifier::no_client_auth, |client| {
+            let mut roots = RootCertStore::empty();
+            roots.add(client).unwrap();
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+                .build()
+                .unwrap()
+        });
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(clients)
+            .with_single_cert(vec![made.cert.der().clone()], key);
         let script = Arc::new(Mutex::new(|_: &Request| Answer::Status(200)));
         let mut collector = Self::start(
             TcpListener::bind("127.0.0.1:0").unwrap(),
@@ -174,6 +188,13 @@ fn serve(
                 format!("HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").as_bytes(),
             )?,
             Answer::Raw(text) => out.write_all(text.as_bytes())?,
+            Answer::Full(status, headers, body) => out.write_all(
+                format!(
+                    "HTTP/1.1 {status} X\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+                    body.len()
+                )
+                .as_bytes(),
+            )?,
             Answer::Endless => {
                 out.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 999999999999\r\n\r\n")?;
                 io::copy(&mut io::repeat(b'x').take(1 << 30), out)?;

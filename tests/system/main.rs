@@ -4,6 +4,7 @@ mod cluster;
 mod collector;
 mod delivery;
 mod priority;
+mod process;
 mod runtime;
 mod store;
 mod time;

@@ -1,7 +1,7 @@
 //! Where batches end.
 
 use callboard::Value;
-use callboard::delivery::Closed;
+use callboard::delivery::{Closed, Cut, Json, Single, Trim};
 
 use super::*;
 
@@ -98,6 +98,7 @@ fn bounds_and_deletes_cost_no_commit_of_their_own() {
 fn bad_settings_are_refused_at_start_by_name() {
     rig(async |rig| {
         let usual = || rig.outbox(Batching::default());
+        let lane = || Lane::to(rig.recorder.clone());
         for (outbox, expected) in [
             (rig.outbox(Batching::up_to(0)), "batch size must be at least 1, got 0"),
             (rig.outbox(Batching::up_to(usize::MAX)), "batch size must be at most"),
@@ -106,6 +107,18 @@ fn bad_settings_are_refused_at_start_by_name() {
                 "batch age must be longer than 0s",
             ),
             (rig.outbox(Batching::default().bytes(0)), "batch bytes must be from 1"),
+            (usual().trim(Trim::batches(3, 4)), "trim_to must not be above the max of 3, got 4"),
+            (
+                usual().trim(Trim::age(secs(1), secs(2))),
+                "trim_to must not be above the max of 1s, got 2s",
+            ),
+            (usual().in_flight(0), "the attempts in flight must be from 1"),
+            (usual().lane("a", lane().attempts(0)), r#"lane "a": the limit on attempts"#),
+            (usual().lane("a", lane().priority(-1)), r#"lane "a": shares must be"#),
+            (usual().lane("a", lane().rate(0, SECOND)), r#"lane "a": a rate needs"#),
+            (usual().catch_all(lane().in_flight(65)), "the catch-all: a lane's batches in flight"),
+            (usual().lane("a", lane()).lane("a", lane()), r#"the lane "a" is declared twice"#),
+            (usual().lane("a".repeat(256), lane()), "a tag may have at most 255 bytes"),
             (usual().quota(0), "the quota must be at least 1 byte"),
             (
                 usual().backoff(Backoff::new(Duration::ZERO, SECOND)),
@@ -130,5 +143,51 @@ fn an_endless_age_does_not_overflow() {
         outbox.push("a").await.unwrap();
         rig.kit.advance(HOUR * 24).await;
         assert!(rig.recorder.counts().is_empty());
+    });
+}
+
+#[test]
+fn a_rule_of_one_s_own_closes_batches_and_starts_afresh_for_each() {
+    rig(async |rig| {
+        let mut first = None;
+        let by_initial = move |item: &[u8]| match item {
+            [.., b'!'] => Cut::After,
+            _ if *first.get_or_insert(item[0]) != item[0] => Cut::Before,
+            _ => Cut::No,
+        };
+        let outbox =
+            rig.start_lane(|lane| lane.batch(Batching::up_to(3)).cut_with(by_initial)).await;
+        outbox.push_all(["a1", "a2", "b1", "b2!", "b3", "b4", "b5", "c1"]).await.unwrap();
+        outbox.flush().await.unwrap();
+        let batches: Vec<_> =
+            rig.recorder.batches().iter().map(|batch| (batch.count(), batch.closed())).collect();
+        assert_eq!(
+            batches,
+            [(2, Closed::Rule), (2, Closed::Rule), (3, Closed::Count), (1, Closed::Flush)]
+        );
+    });
+}
+
+#[test]
+fn a_rule_that_panics_fails_its_push_and_the_outbox_carries_on() {
+    rig(async |rig| {
+        let rule = |item: &[u8]| if item == b"bad" { panic!("a bug") } else { Cut::No };
+        let outbox = rig.start_lane(|lane| lane.batch(Batching::up_to(5)).cut_with(rule)).await;
+        outbox.push("before").await.unwrap();
+        outbox.push("bad").await.unwrap_err();
+        outbox.push("after").await.unwrap();
+        outbox.flush().await.unwrap();
+        assert_eq!(rig.recorder.items(), ["before", "after"]);
+        assert!(rig.inspect().snapshot_of("shop/clicks/batcher").unwrap().restarts > 0);
+    });
+}
+
+#[test]
+fn a_single_codec_sends_each_item_as_a_whole_body() {
+    rig(async |rig| {
+        let outbox = rig.try_start(Outbox::at(rig.path()).codec(Single(Json))).await.unwrap();
+        outbox.push_all([(1, "a"), (2, "b")]).await.unwrap();
+        rig.kit.settle().await;
+        assert!(rig.recorder.batches().iter().map(Batch::body).eq([br#"[1,"a"]"#, br#"[2,"b"]"#]));
     });
 }

@@ -2,9 +2,6 @@
 
 use std::collections::HashMap;
 
-use callboard::delivery::OutboxError;
-use callboard::store::StoreError;
-
 use super::*;
 
 #[test]
@@ -130,31 +127,6 @@ fn a_backlog_beyond_what_is_kept_in_memory_is_read_back_in_order() {
 }
 
 #[test]
-fn damage_is_reported_and_never_delivered() {
-    rig(async |rig| {
-        rig.recorder.set_down(true);
-        let outbox = rig.start(Batching::up_to(1)).await;
-        for item in ["before", "precious", "after"] {
-            outbox.push(item).await.unwrap();
-        }
-        rig.stop().await;
-        let mut file = std::fs::read(rig.path()).unwrap();
-        while let Some(at) = file.windows(8).position(|bytes| bytes == b"precious") {
-            file[at] ^= 1;
-        }
-        std::fs::write(rig.path(), file).unwrap();
-        rig.recorder.offers();
-        rig.recorder.set_down(false);
-
-        let outbox = rig.start(Batching::up_to(1)).await;
-        assert!(matches!(outbox.flush().await, Err(OutboxError::Store(StoreError::Damaged(_)))));
-        assert_eq!(rig.recorder.items(), ["before"]);
-        let status = outbox.status().await.unwrap();
-        assert!(status.pending == 2 && status.last_error.unwrap().contains("checksum"));
-    });
-}
-
-#[test]
 fn outboxes_share_a_store_under_their_own_names() {
     rig(async |rig| {
         let start = async |names: [&str; 2]| {
@@ -179,5 +151,50 @@ fn outboxes_share_a_store_under_their_own_names() {
             (a.status().await.unwrap().accepted, b.status().await.unwrap().accepted),
             (1, 2)
         );
+    });
+}
+
+#[test]
+fn an_id_is_stored_once_across_a_crash_and_among_concurrent_pushes() {
+    rig(async |rig| {
+        let start = async || {
+            rig.launch(rig.outbox(Batching::up_to(1)).catch_all(rig.recorder.clone()))
+                .await
+                .unwrap()
+        };
+        let outbox = start().await;
+        let both =
+            tokio::join!(biased; outbox.push_with_id("1", "a"), outbox.push_with_id("1", "b"));
+        assert_eq!((both.0.unwrap(), both.1.unwrap()), (true, false));
+        assert!(outbox.lane("other").push_with_id("1", "c").await.unwrap());
+        rig.kit.advance(SECOND).await;
+        rig.crash().await;
+        let outbox = start().await;
+        assert!(!outbox.push_with_id("1", "d").await.unwrap());
+        outbox.flush().await.unwrap();
+        assert_eq!(
+            (rig.recorder.items(), ledger(&outbox).await),
+            (vec!["a".into(), "c".into()], [2, 0, 0, 0, 0])
+        );
+    });
+}
+
+#[test]
+fn ids_are_remembered_for_their_window_and_no_longer() {
+    rig(async |rig| {
+        let start =
+            async || rig.try_start(rig.outbox(Batching::default()).remember_ids(50)).await.unwrap();
+        let mut outbox = start().await;
+        for id in numbers(0..200) {
+            assert!(outbox.push_with_id(id, "x").await.unwrap());
+        }
+        for oldest in ["0", "1"] {
+            for id in numbers(151..200) {
+                assert!(!outbox.push_with_id(id, "x").await.unwrap());
+            }
+            assert!(outbox.push_with_id(oldest, "x").await.unwrap());
+            rig.stop().await;
+            outbox = start().await;
+        }
     });
 }

@@ -1,45 +1,14 @@
 //! Delivery to real servers on loopback.
 
+use std::io::Read;
 use std::net::TcpListener;
+use std::sync::atomic::{AtomicU32, Ordering};
 
+use callboard::delivery::Request;
+
+use super::shipper::Shipper;
 use super::*;
-use crate::collector::{Answer, Collector, PATIENCE};
-
-struct Shipper {
-    outbox: OutboxHandle,
-    _system: System,
-    _folder: TempDir,
-}
-
-impl Shipper {
-    /// An outbox that has been given `items`, each to be a batch.
-    async fn with(http: Http, items: &[&str]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(5));
-        let outbox =
-            Outbox::at(folder.path().join("store")).batch(Batching::up_to(1)).backoff(backoff);
-        let (_system, outbox) = start(outbox, http).await.unwrap();
-        outbox.push_all(items).await.unwrap();
-        Self { outbox, _system, _folder: folder }
-    }
-
-    async fn delivered(&self) {
-        tokio::time::timeout(PATIENCE, self.outbox.flush()).await.unwrap().unwrap();
-    }
-
-    async fn first_error(&self) -> String {
-        let error = async {
-            loop {
-                let status = self.outbox.status().await.unwrap();
-                assert_eq!(status.delivered, 0);
-                if let Some(error) = status.last_error {
-                    return error;
-                }
-            }
-        };
-        tokio::time::timeout(PATIENCE, error).await.unwrap()
-    }
-}
+use crate::collector::{Answer, Collector};
 
 #[tokio::test]
 async fn a_batch_is_posted_with_its_key_its_type_and_the_given_headers() {
@@ -57,25 +26,6 @@ async fn a_batch_is_posted_with_its_key_its_type_and_the_given_headers() {
         (vec!["application/json"], vec!["a", "b"])
     );
     assert!(!one.key().is_empty() && one.key() != two.key());
-}
-
-#[tokio::test]
-async fn any_answer_but_2xx_keeps_the_batch() {
-    let statuses = [300, 304, 400, 401, 403, 404, 408, 413, 422, 429, 500, 503].map(Answer::Status);
-    let others = [
-        Answer::Raw("HTTP/1.1 302 Found\r\nLocation: /login\r\nContent-Length: 0\r\n\r\n"),
-        Answer::Raw("HTTP/1.1 307 Moved\r\nLocation: /other\r\nContent-Length: 0\r\n\r\n"),
-        Answer::Raw("this is not HTTP\r\n\r\n"),
-        Answer::Close,
-    ];
-    let failures = statuses.len() + others.len();
-    let collector =
-        Collector::answering(statuses.into_iter().chain(others).chain([Answer::Status(204)]));
-    Shipper::with(Http::post(&collector.url).unwrap(), &["kept"]).await.delivered().await;
-    let requests = collector.rest();
-    assert_eq!(requests.len(), failures + 1);
-    assert!(requests.iter().all(|request| (&request.line, request.key(), &request.body)
-        == (&requests[0].line, requests[0].key(), &requests[0].body)));
 }
 
 #[tokio::test]
@@ -166,9 +116,89 @@ fn bad_urls_headers_and_certificates_are_refused_without_showing_secrets() {
         (header("X-Key", "secret\r\nHost: other"), "must not hold a line break"),
         (header("content-LENGTH", "1"), "cannot be set"),
         (Http::post("https://localhost").unwrap().trust_pem("secret"), "no PEM certificate"),
+        (
+            Http::post("https://localhost").unwrap().identity_pem("secret", "secret"),
+            "no PEM certificate",
+        ),
     ] {
         let error = result.unwrap_err().to_string();
         assert!(error.contains(expected) && !error.contains("secret"), "{error}");
     }
     assert!(!format!("{:?}", header("X-Key", "secret").unwrap()).contains("secret"));
+}
+
+#[tokio::test]
+async fn a_rotated_token_is_fetched_again_and_everything_arrives() {
+    let mut seen = 0;
+    let collector = Collector::scripted(move |request| {
+        seen += 1;
+        let valid = if seen <= 2 { "Bearer 0" } else { "Bearer 1" };
+        Answer::Status(if request.headers("authorization") == [valid] { 200 } else { 401 })
+    });
+    let token = AtomicU32::new(0);
+    let http = Http::post(&collector.url).unwrap().header("Authorization", "replaced").unwrap();
+    let http = http.before_each(async move |request: &mut Request| {
+        token.fetch_add(request.batch().follows_pause().into(), Ordering::SeqCst);
+        Ok(request
+            .set_header("authorization", &format!("Bearer {}", token.load(Ordering::SeqCst)))?)
+    });
+    let shipper = Shipper::with(http, &["a", "b", "c", "d"]).await;
+    assert_eq!((shipper.delivered().await, collector.rest().len()), ([4, 0, 0, 0, 0], 5));
+}
+
+#[tokio::test]
+async fn the_hook_sees_the_lane_the_key_and_the_exact_body_which_may_be_gzipped() {
+    let collector = Collector::accepting();
+    let http =
+        Http::post(&collector.url).unwrap().gzip().before_each(async |request: &mut Request| {
+            let batch = request.batch();
+            let seen =
+                format!("{} {} {:08x}", batch.tag(), batch.key(), crc32fast::hash(request.body()));
+            Ok(request.set_header("X-Seen", &seen)?)
+        });
+    let shipper = Shipper::start(|outbox| outbox.lane("ads", http)).await;
+    shipper.outbox.lane("ads").push(&"x".repeat(5000)).await.unwrap();
+    let (request, mut text) = (collector.next(), String::new());
+    assert_eq!(
+        request.headers("x-seen"),
+        [format!("ads {} {:08x}", request.key(), crc32fast::hash(&request.body))]
+    );
+    flate2::read::GzDecoder::new(&request.body[..]).read_to_string(&mut text).unwrap();
+    assert_eq!((text.len(), request.headers("content-encoding")), (5004, vec!["gzip"]));
+    assert!(request.body.len() < 200);
+}
+
+#[tokio::test]
+async fn a_hook_that_fails_or_hangs_sends_nothing_and_the_deadline_covers_it() {
+    let collector = Collector::accepting();
+    let http = Http::post(&collector.url).unwrap().timeout(ms(300));
+    let http = http.before_each(async |request: &mut Request| match request.batch().attempt() {
+        1 => Err("the vault is closed".into()),
+        2 => std::future::pending().await,
+        attempt => Ok(request.set_header("X-Attempt", &attempt.to_string())?),
+    });
+    Shipper::with(http, &["a"]).await.delivered().await;
+    assert_eq!(collector.next().headers("x-attempt"), ["3"]);
+}
+
+#[tokio::test]
+async fn a_large_batch_has_longer_than_the_timeout() {
+    let collector = Collector::scripted(|_| {
+        std::thread::sleep(ms(50));
+        Answer::Status(200)
+    });
+    let http = Http::post(&collector.url).unwrap().timeout(ms(1));
+    let shipper = Shipper::with(http, &[&"x".repeat(100_000)]).await;
+    assert_eq!((shipper.delivered().await, collector.rest().len()), ([1, 0, 0, 0, 0], 1));
+}
+
+#[tokio::test]
+async fn a_client_certificate_is_shown_to_a_server_that_asks() {
+    let client = rcgen::generate_simple_self_signed(["gateway".to_owned()]).unwrap();
+    let collector = Collector::secure_for("127.0.0.1", Some(client.cert.der().clone()));
+    let http = Http::post(&collector.url).unwrap().trust_pem(&collector.certificate).unwrap();
+    Shipper::with(http.clone(), &["a"]).await.first_error().await;
+    assert!(collector.rest().is_empty());
+    let http = http.identity_pem(client.cert.pem(), client.signing_key.serialize_pem()).unwrap();
+    assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [1, 0, 0, 0, 0]);
 }

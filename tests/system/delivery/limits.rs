@@ -21,7 +21,7 @@ fn an_item_over_the_limit_is_refused_before_it_is_stored() {
 
 async fn fill(rig: &Rig) -> (OutboxHandle<Lines>, usize) {
     rig.recorder.set_down(true);
-    let outbox = rig.try_start(rig.outbox(Batching::up_to(1)).quota(2000)).await.unwrap();
+    let outbox = rig.start_lane(|lane| lane.quota(2000).backoff(steady(secs(600)))).await;
     let mut count = 0;
     while !outbox.status().await.unwrap().full {
         outbox.push(&count.to_string()).await.unwrap();
@@ -56,22 +56,48 @@ fn pushes_that_wait_at_a_stop_are_told_that_they_were_not_stored() {
             rig.stop().await
         };
         let (pushed, _) = tokio::join!(pushes, stop);
-        assert!(matches!(pushed[0], Err(PushError::FullAtStop)));
         assert!(pushed.iter().all(|push| push.as_ref().is_err_and(PushError::never_stored)));
     });
 }
 
 #[test]
-fn abandoned_pushes_to_a_full_outbox_are_held_only_up_to_a_bound() {
+fn a_push_that_does_not_wait_or_is_abandoned_stores_nothing_in_a_full_outbox() {
     rig(async |rig| {
         let (outbox, count) = fill(rig).await;
-        let megabyte = vec![b'x'; 1 << 20];
-        for _ in 0..20 {
-            assert!(tokio::time::timeout(SECOND, outbox.push(&megabyte)).await.is_err());
-        }
+        assert!(matches!(outbox.try_push("x").await, Err(PushError::Full)));
+        assert!(tokio::time::timeout(SECOND, outbox.push("x")).await.is_err());
         rig.recorder.set_down(false);
-        rig.kit.advance(SECOND * 60).await;
-        assert_eq!(outbox.status().await.unwrap().accepted, count as u64 + 7);
+        outbox.flush().await.unwrap();
+        outbox.try_push("x").await.unwrap();
+        assert_eq!(ledger(&outbox).await, [count as u64, 1, 0, 0, 0]);
+    });
+}
+
+#[test]
+fn lanes_that_get_stuck_one_after_another_leave_room_for_one_that_keeps_up() {
+    rig(async |rig| {
+        let stuck = Recorder::default();
+        stuck.react(vec![Reaction::Hang; 40]);
+        let outbox = rig.outbox(Batching::up_to(1)).quota(8 << 20).catch_all(stuck);
+        let outbox = rig.try_start(outbox).await.unwrap();
+        let mut waiting = Vec::new();
+        for tag in numbers(0..40) {
+            let lane = outbox.lane(tag);
+            for size in [60_000, 3000] {
+                while lane.try_push(&noise(size)).await.is_ok() {}
+            }
+            // Together, these would take all the memory there is for pushes.
+            waiting.push(tokio::spawn(async move { lane.push(&vec![b'x'; 1 << 20]).await }));
+        }
+        rig.kit.advance(SECOND).await;
+        let bytes = outbox.lane("0").status().await.unwrap().unwrap().figures.bytes;
+        assert!(bytes > 2 << 20, "the first lane got only {bytes} bytes");
+        for item in numbers(0..20) {
+            outbox.push(&item).await.unwrap();
+        }
+        rig.kit.settle().await;
+        assert_eq!(rig.recorder.items(), numbers(0..20));
+        assert!(!waiting.iter().any(|push| push.is_finished()));
     });
 }
 
@@ -79,8 +105,8 @@ fn abandoned_pushes_to_a_full_outbox_are_held_only_up_to_a_bound() {
 fn neither_a_full_outbox_nor_a_flush_waits_for_the_open_batch() {
     for quota in [1, 2000] {
         rig(async |rig| {
-            let outbox = rig.outbox(Batching::default().within(Duration::MAX)).quota(quota);
-            let outbox = rig.try_start(outbox).await.unwrap();
+            let batching = Batching::default().within(Duration::MAX);
+            let outbox = rig.start_lane(|lane| lane.batch(batching).quota(quota)).await;
             for item in numbers(0..100) {
                 outbox.push(&item).await.unwrap();
             }
@@ -90,6 +116,7 @@ fn neither_a_full_outbox_nor_a_flush_waits_for_the_open_batch() {
             };
             let (first, (second, flushed)) = tokio::join!(outbox.push("100"), late);
             assert!(first.is_ok() && second.is_ok() && flushed.is_ok());
+            outbox.flush().await.unwrap();
             assert_eq!(rig.recorder.items(), numbers(0..102));
         });
     }

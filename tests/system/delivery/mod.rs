@@ -1,11 +1,22 @@
 //! The outbox, its batcher and its courier.
 
+mod batcher;
 mod batching;
 mod codecs;
+mod dead_letters;
+mod disk;
 mod durability;
 mod http;
+mod lanes;
 mod limits;
+mod model;
+mod outcomes;
+mod pacing;
+mod reach;
 mod retries;
+mod shipper;
+mod transports;
+mod trimming;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -13,10 +24,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use callboard::delivery::{Codec, Destination, Lines};
+use callboard::delivery::{
+    Answer, Codec, Destination, Event, Lines, Origin, OutboxStatus, Transport, Verdict,
+};
 use callboard::prelude::*;
 use callboard::testkit::{self, Kit};
 use tempfile::TempDir;
+
+use crate::time::{ms, secs};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -33,25 +48,33 @@ struct Recorded {
 
 #[derive(Clone)]
 enum Reaction {
-    Say(Outcome),
+    Say(Verdict),
     Hang,
     Panic,
 }
 
 fn retry() -> Reaction {
-    Reaction::Say(Outcome::Retry("it is down".into()))
+    Reaction::Say(Verdict::Retry("it is down".into()))
 }
 
-impl callboard::Listener<Batch> for Recorder {
-    async fn receive(&mut self, batch: Batch) -> Outcome {
+impl Destination for Recorder {
+    type Transport = Self;
+
+    fn open(&self, _: Origin) -> Result<Self, callboard::BoxError> {
+        Ok(self.clone())
+    }
+}
+
+impl Transport for Recorder {
+    async fn send(&mut self, batch: Batch) -> Answer {
         let reaction = {
             let mut recorded = self.0.lock().unwrap();
             recorded.offers.push((tokio::time::Instant::now().into_std(), batch));
             recorded.script.pop_front().or(recorded.is_down.then(retry))
         };
         match reaction {
-            None => Outcome::Done,
-            Some(Reaction::Say(outcome)) => outcome,
+            None => Verdict::Done.into(),
+            Some(Reaction::Say(verdict)) => verdict.into(),
             Some(Reaction::Hang) => std::future::pending().await,
             Some(Reaction::Panic) => panic!("a bug in the listener"),
         }
@@ -83,6 +106,51 @@ impl Recorder {
     fn items(&self) -> Vec<String> {
         self.batches().iter().flat_map(texts).collect()
     }
+}
+
+/// Delivered, pending, dead, trimmed and damaged, which must add up to what was accepted.
+async fn ledger<C>(outbox: &OutboxHandle<C>) -> [u64; 5] {
+    let OutboxStatus { accepted, delivered, pending, dead, trimmed, damaged, .. } =
+        outbox.status().await.unwrap();
+    assert_eq!(accepted, delivered + pending + dead + trimmed + damaged);
+    [delivered, pending, dead, trimmed, damaged]
+}
+
+/// An outbox's events, in a few words each.
+#[derive(Clone, Default)]
+struct Events(Arc<Mutex<Vec<String>>>);
+
+impl Events {
+    fn of<C: Codec>(&self, outbox: Outbox<C>) -> Outbox<C> {
+        let events = self.clone();
+        outbox.on_event(move |event| {
+            events.0.lock().unwrap().push(match event {
+                Event::Stored { items, .. } => format!("stored {items}"),
+                Event::StoreFailed(_) => "failed".into(),
+                Event::Attempted { batch, answer, .. } => {
+                    format!("attempt {} {:?}", batch.attempt(), answer.status)
+                }
+                Event::Emptied { .. } => "emptied".into(),
+                Event::Trimmed { old, new } => format!("trimmed({}, {})", old.batches, new.batches),
+                Event::Dead { items, .. } => format!("dead {items}"),
+                Event::Damaged { items, .. } => format!("damaged {items}"),
+                other => format!("{other:?}"),
+            });
+        })
+    }
+
+    /// Takes all the events, and gives those that start with `kind`.
+    fn take(&self, kind: &str) -> Vec<String> {
+        self.0.lock().unwrap().drain(..).filter(|event| event.starts_with(kind)).collect()
+    }
+}
+
+/// An item of `size` bytes that does not compress.
+fn noise(size: usize) -> Vec<u8> {
+    let mut bytes = vec![0; size];
+    fastrand::fill(&mut bytes);
+    bytes.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = 0);
+    bytes
 }
 
 fn texts(batch: &Batch) -> Vec<String> {
@@ -123,11 +191,25 @@ impl Rig {
         Outbox::at(self.path()).codec(Lines).batch(batching)
     }
 
+    /// Starts `outbox` with the recorder as its default lane.
     async fn try_start<C: Codec>(&self, outbox: Outbox<C>) -> Result<OutboxHandle<C>, String> {
-        let (system, outbox) =
-            start(outbox, self.recorder.clone()).await.map_err(|error| error.to_string())?;
+        self.launch(outbox.deliver_to(self.recorder.clone())).await
+    }
+
+    async fn launch<C: Codec>(&self, outbox: Outbox<C>) -> Result<OutboxHandle<C>, String> {
+        let (system, outbox) = start(outbox).await.map_err(|error| error.to_string())?;
         self.system.replace(Some(system));
         Ok(outbox)
+    }
+
+    /// Starts an outbox with a batch for each item, and `lane` as its default lane.
+    async fn start_lane(&self, lane: impl FnOnce(Lane) -> Lane) -> OutboxHandle<Lines> {
+        let lane = lane(Lane::to(self.recorder.clone()).backoff(steady(SECOND)));
+        self.launch(self.outbox(Batching::up_to(1)).deliver_to(lane)).await.unwrap()
+    }
+
+    fn health(&self) -> callboard::Health {
+        self.inspect().snapshot_of("shop/clicks/outbox").unwrap().health
     }
 
     async fn start(&self, batching: Batching) -> OutboxHandle<Lines> {
@@ -150,11 +232,16 @@ impl Rig {
     }
 }
 
-async fn start<C: Codec>(
-    outbox: Outbox<C>,
-    to: impl Destination,
-) -> Result<(System, OutboxHandle<C>), Error> {
+fn steady(wait: Duration) -> Backoff {
+    Backoff::new(wait, wait).jitter(0.0)
+}
+
+fn gaps(offers: &[(Instant, Batch)]) -> Vec<f64> {
+    offers.windows(2).map(|pair| (pair[1].0 - pair[0].0).as_secs_f64()).collect()
+}
+
+async fn start<C: Codec>(outbox: Outbox<C>) -> Result<(System, OutboxHandle<C>), Error> {
     let mut app = Supervisor::new("shop");
-    let outbox = app.child("clicks", outbox.deliver_to(to));
+    let outbox = app.child("clicks", outbox);
     Ok((app.start().await?, outbox))
 }

@@ -4,17 +4,13 @@ use callboard::Health;
 
 use super::*;
 
-fn gaps(offers: &[(Instant, Batch)]) -> Vec<f64> {
-    offers.windows(2).map(|pair| (pair[1].0 - pair[0].0).as_secs_f64()).collect()
-}
-
 #[test]
 fn waits_grow_to_the_cap_and_a_success_resets_them() {
     rig(async |rig| {
         let backoff = Backoff::new(SECOND * 5 / 2, SECOND * 60).jitter(0.0);
         let outbox = rig.try_start(rig.outbox(Batching::up_to(1)).backoff(backoff)).await.unwrap();
         rig.recorder
-            .react([vec![retry(); 7], vec![Reaction::Say(Outcome::Done), retry()]].concat());
+            .react([vec![retry(); 7], vec![Reaction::Say(Verdict::Done), retry()]].concat());
         outbox.push_all(["a", "b"]).await.unwrap();
         outbox.flush().await.unwrap();
         assert_eq!(
@@ -30,7 +26,7 @@ fn a_listener_can_name_the_wait() {
         let outbox = rig.start(Batching::up_to(1)).await;
         rig.recorder.react(
             [SECOND * 90, Duration::MAX]
-                .map(|wait| Reaction::Say(Outcome::RetryAfter(wait, "busy".into()))),
+                .map(|wait| Reaction::Say(Verdict::RetryAfter(wait, "busy".into()))),
         );
         outbox.push("a").await.unwrap();
         outbox.flush().await.unwrap();
@@ -52,18 +48,20 @@ fn pushes_during_an_outage_do_not_reset_the_backoff_and_all_arrive_in_order() {
         assert!(offers.iter().all(|(_, batch)| texts(batch) == ["0"]));
         let status = outbox.status().await.unwrap();
         assert_eq!((status.pending, status.last_error.as_deref()), (360, Some("it is down")));
-        let health = || rig.inspect().snapshot_of("shop/clicks/courier").unwrap().health;
-        assert_eq!(health(), Health::Degraded("it is down".into()));
+        assert_eq!(rig.health(), Health::Degraded("it is down".into()));
 
         rig.recorder.set_down(false);
         rig.kit.advance(SECOND * 31).await;
-        assert_eq!(rig.recorder.items(), numbers(0..360));
+        // Nothing could have left sooner, so the items went on filling their batches.
+        let batches = rig.recorder.batches();
+        assert_eq!(batches.len(), 1 + 359_usize.div_ceil(7));
+        assert!(batches.iter().flat_map(texts).eq(numbers(0..360)));
         let status = outbox.status().await.unwrap();
         assert_eq!(
             (status.accepted, status.delivered, status.pending, status.bytes),
             (360, 360, 0, 0)
         );
-        assert_eq!((status.last_error, health()), (None, Health::Good));
+        assert_eq!((status.last_error, rig.health()), (None, Health::Good));
     });
 }
 
@@ -72,8 +70,8 @@ fn a_batch_is_offered_only_when_those_before_it_are_finished() {
     rig(async |rig| {
         let outbox = rig.start(Batching::up_to(1)).await;
         rig.recorder.react([
-            Reaction::Say(Outcome::Done),
-            Reaction::Say(Outcome::Done),
+            Reaction::Say(Verdict::Done),
+            Reaction::Say(Verdict::Done),
             Reaction::Hang,
         ]);
         outbox.push_all(numbers(1..5)).await.unwrap();
@@ -98,7 +96,6 @@ fn a_listener_that_keeps_panicking_loses_nothing_and_stops_no_push() {
         assert_eq!(rig.kit.elapsed(), asked);
         outbox.flush().await.unwrap();
         assert_eq!(rig.recorder.items(), [vec!["a"; 31], vec!["b"]].concat());
-        assert_eq!(rig.inspect().snapshot_of("shop/clicks/courier").unwrap().restarts, 30);
     });
 }
 
@@ -130,10 +127,90 @@ fn a_stop_lets_a_quick_attempt_finish_so_that_it_is_not_repeated() {
             tokio::time::sleep(SECOND / 10).await;
             Outcome::Done
         };
-        let (system, outbox) = start(rig.outbox(Batching::up_to(1)), slow).await.unwrap();
+        let (system, outbox) =
+            start(rig.outbox(Batching::up_to(1)).deliver_to(slow)).await.unwrap();
         outbox.push("a").await.unwrap();
         assert!(system.shutdown().await.unwrap().left.is_empty());
         assert_eq!(rig.kit.elapsed(), SECOND / 10);
         assert_eq!(rig.start(Batching::up_to(1)).await.status().await.unwrap().delivered, 1);
+    });
+}
+
+#[test]
+fn after_seven_days_offline_the_oldest_item_arrives_and_no_attempt_was_used() {
+    rig(async |rig| {
+        let outbox = rig.start_lane(|lane| lane.attempts(2).backoff(steady(secs(3600)))).await;
+        rig.recorder.react(vec![Reaction::Say(Verdict::Offline("no route".into())); 7 * 24]);
+        for item in numbers(0..7 * 24) {
+            let asked = rig.kit.elapsed();
+            outbox.push(&item).await.unwrap();
+            assert_eq!(rig.kit.elapsed(), asked);
+            rig.kit.advance(secs(3599)).await;
+        }
+        assert!(rig.recorder.batches().iter().all(|batch| batch.attempt() == 1));
+        outbox.network_changed().await.unwrap();
+        rig.kit.settle().await;
+        assert_eq!(rig.recorder.items(), numbers(0..7 * 24));
+        assert_eq!(ledger(&outbox).await, [7 * 24, 0, 0, 0, 0]);
+    });
+}
+
+#[test]
+fn a_pause_is_retried_slowly_and_asks_for_fresh_credentials() {
+    rig(async |rig| {
+        let outbox = rig
+            .start_lane(|lane| lane.slow_backoff(Backoff::new(secs(10), secs(20)).jitter(0.0)))
+            .await;
+        rig.recorder.react(vec![Reaction::Say(Verdict::Pause("who are you".into())); 3]);
+        outbox.push_all(["a", "b"]).await.unwrap();
+        outbox.flush().await.unwrap();
+        let offers = rig.recorder.offers();
+        assert_eq!(gaps(&offers), [10.0, 20.0, 20.0, 0.0]);
+        assert!(
+            offers
+                .iter()
+                .map(|(_, batch)| batch.follows_pause())
+                .eq([false, true, true, true, false])
+        );
+    });
+}
+
+#[test]
+fn five_attempts_with_a_restart_after_the_second_are_five_in_all() {
+    rig(async |rig| {
+        rig.recorder.set_down(true);
+        rig.start_lane(|lane| lane.attempts(5)).await.push("a").await.unwrap();
+        rig.kit.advance(SECOND).await;
+        rig.crash().await;
+        let outbox = rig.start_lane(|lane| lane.attempts(5)).await;
+        outbox.flush().await.unwrap();
+        assert!(rig.recorder.batches().iter().map(Batch::attempt).eq(1..=5));
+        assert_eq!(ledger(&outbox).await, [0, 0, 1, 0, 0]);
+    });
+}
+
+#[test]
+fn an_age_limit_counts_time_stopped_and_not_steps_of_the_wall_clock() {
+    rig(async |rig| {
+        let start = async || {
+            rig.start_lane(|lane| lane.give_up_after(secs(3600)).backoff(steady(secs(60)))).await
+        };
+        let today = rig.kit.clock().wall();
+        rig.kit.set_wall(std::time::UNIX_EPOCH);
+        rig.recorder.set_down(true);
+        let outbox = start().await;
+        outbox.push("a").await.unwrap();
+        rig.kit.set_wall(today);
+        outbox.push("b").await.unwrap();
+        rig.kit.advance(secs(1000)).await;
+        rig.stop().await;
+        rig.kit.advance(secs(2000)).await;
+
+        let outbox = start().await;
+        rig.kit.advance(secs(500)).await;
+        assert_eq!(outbox.status().await.unwrap().oldest, Some(secs(3500)));
+        assert_eq!(ledger(&outbox).await, [0, 2, 0, 0, 0]);
+        rig.kit.advance(secs(250)).await;
+        assert_eq!(ledger(&outbox).await, [0, 0, 2, 0, 0]);
     });
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::future::pending;
-use std::process::Command;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use callboard::{BoxError, CallError, Report, Snapshot, SystemOptions, UnhandledC
 use tokio::sync::oneshot;
 pub use tokio::time::sleep;
 
+pub use crate::process::in_own_process;
 pub use crate::time::{ms, secs};
 
 /// Up to `times` restarts a minute, each after exactly `wait`.
@@ -282,17 +282,4 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(begun.elapsed() < secs(60), "still waiting until {what}");
         std::thread::sleep(ms(2));
     }
-}
-
-/// Runs the calling test's `body` in a process of its own, for what is global to a process.
-pub fn in_own_process(body: impl FnOnce()) {
-    const MARK: &str = "CALLBOARD_TEST_ALONE";
-    if std::env::var_os(MARK).is_some() {
-        return body();
-    }
-    let test = std::thread::current().name().unwrap().to_owned();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    let output = command.args(["--exact", &test]).env(MARK, "1").output().unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && printed.contains(" 1 passed"), "{printed}");
 }

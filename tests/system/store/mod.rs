@@ -9,7 +9,7 @@ mod power_cuts;
 mod quota;
 mod salvage;
 mod segments;
-mod simulated;
+pub mod simulated;
 mod sync_every;
 
 use std::collections::BTreeMap;

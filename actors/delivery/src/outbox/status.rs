@@ -44,6 +44,8 @@ pub struct LaneStatus {
     pub in_flight: usize,
     /// How long its backoff or rate keeps it from the next attempt.
     pub next_attempt: Option<Duration>,
+    /// Why its last attempt failed, if it did. This is kept across restarts.
+    pub last_failure: Option<String>,
     /// Its figures.
     pub figures: OutboxStatus,
 }

@@ -9,7 +9,7 @@ use crate::{Row, ScanLimit, StoreError};
 impl Queue {
     /// The queue's own record, and every lane's.
     ///
-    /// A record that was damaged, or that a salvage may have left older than the rows it describes,
+    /// A record that was damaged, or that a recovery may have left older than the rows it describes,
     /// is made to agree with those rows and stored again.
     pub async fn load(&self) -> Result<(QueueRecord, Vec<LaneRecord>), StoreError> {
         let (mut own, mut lanes) = (None::<QueueRecord>, BTreeMap::new());
@@ -18,16 +18,17 @@ impl Queue {
             lanes.extend(decode::<LaneRecord>(&row.value).map(|lane| (lane.name.id, lane)));
         })
         .await?;
-        let recorded = lanes.len();
+        let (recorded, mut named) = (lanes.len(), 0);
         self.each(Kind::Name, |row| {
             if let Some(name) = decode::<LaneName>(&row.value) {
+                named += 1;
                 lanes.entry(name.id).or_insert_with(|| LaneRecord::named(name));
             }
         })
         .await?;
-        let is_sound = lanes.len() == recorded && (own.is_some() || lanes.is_empty());
+        let is_sound = [recorded, named] == [lanes.len(); 2] && (own.is_some() || lanes.is_empty());
         let (mut own, mut lanes) = (own.unwrap_or_default(), Vec::from_iter(lanes.into_values()));
-        if !is_sound || self.store().usage().await?.recovery.is_some_and(|last| last.salvaged) {
+        if !is_sound || self.store().usage().await?.recovery.is_some() {
             self.mend(&mut own, &mut lanes).await?;
         }
         Ok((own, lanes))

@@ -166,18 +166,14 @@ impl OutboxActor {
             bytes,
             full: is_blocked || self.room().admits(bytes, slot.quota(), 1).is_err(),
             oldest: (record.pending() > 0).then(|| self.timeline.since(record.oldest)),
-            // What the destination last said tells more than that the lane has no settings now.
-            last_error: record
-                .failing
-                .as_ref()
-                .map(|(_, why)| why.clone())
-                .or_else(|| slot.trouble()),
+            last_error: slot.trouble(),
             ..figures(&record.ledger)
         };
         let now = callboard_runtime::Clock::default().now();
         LaneStatus {
             tag: slot.tag.clone(),
             state,
+            last_failure: record.failing.as_ref().map(|(_, why)| why.clone()),
             in_flight: slot
                 .backlog
                 .at_hand()

@@ -1,0 +1,126 @@
+//! Dropping the oldest batches, when that has been asked for.
+
+use callboard::delivery::{Trim, TrimMode, offers};
+
+use super::*;
+
+async fn start_trimmed(rig: &Rig, trim: Trim, events: &Events) -> OutboxHandle<Lines> {
+    let outbox = rig.outbox(Batching::up_to(1)).backoff(steady(secs(86_400 * 20))).trim(trim);
+    rig.try_start(events.of(outbox)).await.unwrap()
+}
+
+#[test]
+fn the_fourth_batch_over_a_max_of_three_trims_to_one_at_the_times_that_the_mode_names() {
+    use TrimMode::{AtStart, Both, Never, OnReady};
+    for (mode, on_ready, at_start) in
+        [(Both, 1, 0), (OnReady, 1, 0), (AtStart, 0, 1), (Never, 0, 0)]
+    {
+        rig(async |rig| {
+            let (trim, events) = (Trim::batches(3, 1).mode(mode), Events::default());
+            rig.recorder.set_down(true);
+            let outbox = start_trimmed(rig, trim, &events).await;
+            for item in ["b1", "b2", "b3", "b4"] {
+                assert!(events.take("trimmed").is_empty());
+                outbox.push(item).await.unwrap();
+                rig.kit.settle().await;
+            }
+            assert_eq!(events.take("trimmed"), vec!["trimmed(4, 1)"; on_ready]);
+            rig.crash().await;
+
+            rig.recorder.offers();
+            rig.recorder.set_down(false);
+            let outbox = start_trimmed(rig, trim, &events).await;
+            outbox.flush().await.unwrap();
+            assert_eq!(events.take("trimmed"), vec!["trimmed(4, 1)"; at_start]);
+            let dropped = if mode == Never { 0 } else { 3 };
+            assert_eq!(rig.recorder.items(), ["b1", "b2", "b3", "b4"][dropped..]);
+            assert_eq!(ledger(&outbox).await, [4 - dropped as u64, 0, 0, dropped as u64, 0]);
+        });
+    }
+}
+
+#[test]
+fn a_batch_in_flight_is_spared_and_its_late_finish_removes_no_other() {
+    rig(async |rig| {
+        let (destination, mut offers) = offers();
+        let outbox =
+            rig.outbox(Batching::up_to(2)).trim(Trim::batches(4, 2)).deliver_to(destination);
+        let outbox = rig.launch(outbox).await.unwrap();
+        outbox.push_all(numbers(0..2)).await.unwrap();
+        let held = offers.next().await.unwrap();
+        outbox.push_all(numbers(2..10)).await.unwrap();
+        assert_eq!(ledger(&outbox).await, [0, 4, 0, 6, 0]);
+        held.finish();
+        assert_eq!(texts(&offers.next().await.unwrap()), numbers(8..10));
+        assert_eq!(ledger(&outbox).await, [2, 2, 0, 6, 0]);
+    });
+}
+
+#[test]
+fn a_trim_by_age_drops_only_old_batches_whatever_the_wall_clock_does() {
+    rig(async |rig| {
+        rig.recorder.set_down(true);
+        let today = rig.kit.clock().wall();
+        rig.kit.set_wall(std::time::UNIX_EPOCH);
+        let outbox = start_trimmed(rig, Trim::age(secs(100), secs(50)), &Events::default()).await;
+        for (n, item) in numbers(0..12).iter().enumerate() {
+            assert_eq!(ledger(&outbox).await, [0, n as u64, 0, 0, 0]);
+            outbox.push(item).await.unwrap();
+            rig.kit.set_wall(today);
+            rig.kit.advance(secs(10)).await;
+        }
+        rig.recorder.offers();
+        rig.recorder.set_down(false);
+        outbox.resume().await.unwrap();
+        outbox.flush().await.unwrap();
+        assert_eq!(
+            (rig.recorder.items(), ledger(&outbox).await),
+            (numbers(6..12), [6, 0, 0, 6, 0])
+        );
+    });
+}
+
+#[test]
+fn the_lowest_rank_is_trimmed_first_and_within_a_rank_the_oldest() {
+    rig(async |rig| {
+        let lane = |rank| Lane::to(rig.recorder.clone()).priority(Priority::rank(rank));
+        let outbox = rig
+            .outbox(Batching::up_to(1))
+            .lane("alarm", lane(1))
+            .lane("x", lane(0))
+            .lane("y", lane(0));
+        let outbox = rig.launch(outbox.trim(Trim::batches(6, 4))).await.unwrap();
+        outbox.pause().await.unwrap();
+        for (n, tag) in ["alarm", "x", "y", "y", "alarm", "x", "y"].iter().enumerate() {
+            outbox.lane(tag).push(&n.to_string()).await.unwrap();
+            rig.kit.advance(SECOND).await;
+        }
+        outbox.resume().await.unwrap();
+        outbox.flush().await.unwrap();
+        let mut items = rig.recorder.items();
+        items.sort();
+        assert_eq!(items, ["0", "4", "5", "6"]);
+    });
+}
+
+#[test]
+fn a_full_outbox_makes_room_from_logs_and_never_from_alarms_for_logs() {
+    for trim in [Trim::when_full(), Trim::bytes(2 << 20, 1 << 20), Trim::bytes(1 << 30, 1 << 29)] {
+        rig(async |rig| {
+            let hanging = async |_: Batch| std::future::pending().await;
+            let outbox =
+                rig.outbox(Batching::up_to(1)).quota(8 << 20).trim(trim).lane("logs", hanging);
+            let outbox = outbox.lane("alarms", Lane::to(hanging).priority(Priority::rank(1)));
+            let outbox = rig.launch(outbox).await.unwrap();
+            let (alarms, logs) = (outbox.lane("alarms"), outbox.lane("logs"));
+            for n in 0..200 {
+                (if n % 20 == 0 { &alarms } else { &logs }).push(&noise(60_000)).await.unwrap();
+            }
+            let [alarms, logs] = [alarms.status().await, logs.status().await]
+                .map(|lane| lane.unwrap().unwrap().figures);
+            assert_eq!((alarms.pending, alarms.trimmed), (10, 0));
+            assert!(logs.pending > 2 && logs.trimmed > 100, "{logs:?}");
+            assert_eq!(ledger(&outbox).await.iter().sum::<u64>(), 200);
+        });
+    }
+}
