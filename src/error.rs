@@ -48,6 +48,18 @@ pub enum Error {
     #[cfg(feature = "delivery")]
     #[error(transparent)]
     Outbox(#[from] crate::delivery::OutboxError),
+    /// A duration, cron text or time zone cannot be used.
+    #[cfg(feature = "alarms")]
+    #[error(transparent)]
+    Schedule(#[from] crate::alarms::ScheduleError),
+    /// A request about alarms was not acknowledged.
+    #[cfg(feature = "alarms")]
+    #[error(transparent)]
+    Alarm(#[from] crate::alarms::AlarmError),
+    /// A bulk set of alarms stopped part of the way.
+    #[cfg(feature = "alarms")]
+    #[error(transparent)]
+    SetAll(#[from] crate::alarms::SetAllError),
     /// The application's own I/O failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),

@@ -100,6 +100,8 @@ pub use error::Error;
 
 /// What most programs need: `use callboard::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "alarms")]
+    pub use crate::alarms::{Alarm, Alarms, AlarmsHandle, Fired, Repeat};
     #[cfg(feature = "delivery")]
     pub use crate::delivery::{Batch, Batching, Http, Outbox, OutboxHandle};
     #[cfg(feature = "store")]

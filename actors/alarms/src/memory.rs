@@ -1,0 +1,117 @@
+//! The shelf for alarms that end with the process.
+
+use std::collections::VecDeque;
+use std::time::SystemTime;
+
+use callboard_store::StoreError;
+
+use crate::shelf::{Change, Effect, Ended, PAGE, Shelf, Taken};
+use crate::time::{Nanos, Readings};
+use crate::{AlarmId, AlarmsStatus, DeadLetter, Fired, Holder, Ticket};
+
+pub(crate) struct Memory<T> {
+    holder: Holder<T>,
+    /// The latest [`PAGE`] of them. All have been counted and logged.
+    dead: VecDeque<DeadLetter<T>>,
+    rejected: u64,
+}
+
+impl<T> Memory<T> {
+    pub fn new(holder: Holder<T>) -> Self {
+        Self { holder, dead: VecDeque::new(), rejected: 0 }
+    }
+
+    fn bury(&mut self, Fired { id, due, payload, .. }: Fired<T>, reason: &str) {
+        if self.dead.len() == PAGE {
+            self.dead.pop_front();
+        }
+        self.rejected += 1;
+        let (number, reason) = (self.rejected, reason.into());
+        self.dead.push_back(DeadLetter { number, id, due, reason, payload: Ok(payload) });
+    }
+
+    fn change(&mut self, change: Change<T>, effect: &mut Effect, now: Readings) {
+        match change {
+            Change::Set(alarms) => {
+                for alarm in alarms {
+                    effect.note_set(self.holder.set_at(alarm, now));
+                    if effect.error.is_some() {
+                        break;
+                    }
+                }
+            }
+            Change::Cancel(id) => effect.count = self.holder.cancel(id).is_some().into(),
+            Change::Move(id, time) => effect.count = self.holder.move_to(id, time).into(),
+            Change::Purge(through) => {
+                let count = self.dead.partition_point(|letter| letter.number <= through);
+                effect.count = self.dead.drain(..count).len() as u64;
+            }
+        }
+    }
+}
+
+impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
+    type Ticket = Ticket;
+
+    const AT_STOP: &'static str = "dropped, as they were only in memory";
+
+    fn recall(&mut self, now: Readings) {
+        self.holder.recall_at(now);
+    }
+
+    async fn prepare(&mut self, _: Readings) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    async fn commit(
+        &mut self,
+        ended: &mut Vec<Ended<Ticket>>,
+        changes: Vec<Change<T>>,
+        effects: &mut [Effect],
+        now: Readings,
+    ) -> Result<(), StoreError> {
+        for Ended { tickets, outcome } in ended.drain(..) {
+            for ticket in tickets {
+                if let Some((alarm, reason)) = self.holder.settle_at(ticket, &outcome, now) {
+                    self.bury(alarm, reason);
+                }
+            }
+        }
+        for (change, effect) in changes.into_iter().zip(effects) {
+            self.change(change, effect, now);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn take(&mut self, now: Readings) -> Option<Taken<Ticket, T>> {
+        let (ticket, alarm) = self.holder.take_at(now)?;
+        Some(Taken { ticket, bytes: 0, alarm: Ok(alarm) })
+    }
+
+    fn time_to_next(&self, now: Readings) -> Option<Nanos> {
+        self.holder.sooner(now).map(|(_, wait)| wait)
+    }
+
+    async fn due(&self, id: AlarmId) -> Result<Option<SystemTime>, StoreError> {
+        Ok(self.holder.due(id))
+    }
+
+    async fn dead_letters(&self, after: u64) -> Result<Vec<DeadLetter<T>>, StoreError> {
+        Ok(self.dead.iter().filter(|letter| letter.number > after).cloned().collect())
+    }
+
+    fn status(&self) -> AlarmsStatus {
+        let (pending, dead_letters) = (self.holder.len() as u64, self.dead.len() as u64);
+        AlarmsStatus { pending, dead_letters, ..AlarmsStatus::default() }
+    }
+}
+
+/// Unlike a stop hook, this also runs when the actor was cut off or its tree gave up.
+impl<T> Drop for Memory<T> {
+    fn drop(&mut self) {
+        if !self.holder.is_empty() {
+            tracing::warn!(alarms = self.holder.len(), "pending alarms in memory were dropped");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One commit in the making. It changes nothing in memory, so a failed one is simply dropped.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::SystemTime;
+
+use callboard_runtime::{Backoff, Outcome};
+use callboard_store::{Keyspace, ScanLimit, StoreError, WriteBatch};
+use futures_util::future::try_join_all;
+
+use super::layout::{self, Grave, Key, Ledger, Record};
+use crate::fate::{Fate, Run};
+use crate::time::{self, Dial, Nanos, Readings};
+use crate::{AlarmId, Repeat};
+
+pub(super) struct Draft<'a> {
+    keyspace: &'a Keyspace,
+    pub ledger: Ledger,
+    /// The rows to write, with `None` for one to delete.
+    pub rows: BTreeMap<Key, Option<Vec<u8>>>,
+    /// Rows of the index, read ahead.
+    known: HashMap<Key, Option<Vec<u8>>>,
+    /// Whether it sets an alarm, and so needs room under the store's quota.
+    pub grows: bool,
+    purges: bool,
+}
+
+/// A damaged row counts as missing, so that it blocks nothing. The store reports it.
+pub(super) async fn read(keyspace: &Keyspace, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    Ok(keyspace.scan_intact(key..=key, ScanLimit::default()).await?.pop().map(|row| row.value))
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(keyspace: &'a Keyspace, ledger: Ledger) -> Self {
+        let (rows, known) = Default::default();
+        Self { keyspace, ledger, rows, known, grows: false, purges: false }
+    }
+
+    /// Looks `ids` up together, which saves a wait for the store's thread each.
+    pub async fn read_ahead(
+        &mut self,
+        ids: impl Iterator<Item = &AlarmId>,
+    ) -> Result<(), StoreError> {
+        let reads = ids
+            .map(layout::index_key)
+            .map(async |key| read(self.keyspace, &key).await.map(|place| (key, place)));
+        self.known = try_join_all(reads).await?.into_iter().collect();
+        Ok(())
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Vec<u8>>, StoreError> {
+        match self.rows.get(key).or_else(|| self.known.get(key)) {
+            Some(value) => Ok(value.clone()),
+            None => read(self.keyspace, key).await,
+        }
+    }
+
+    /// The key of a pending alarm.
+    pub async fn locate(&self, id: &AlarmId) -> Result<Option<Key>, StoreError> {
+        let index = layout::index_key(id);
+        Ok(self.get(&index).await?.map(|place| layout::alarm_key(&place, &index)))
+    }
+
+    /// The key and record of a pending alarm.
+    pub async fn find(&self, id: &AlarmId) -> Result<Option<(Key, Record)>, StoreError> {
+        let Some(key) = self.locate(id).await? else { return Ok(None) };
+        Ok(self.get(&key).await?.map(|value| (key, Record::salvage(&value))))
+    }
+
+    pub fn add(&mut self, id: &AlarmId, due: SystemTime, value: Vec<u8>) {
+        self.add_on(Dial::Wall, time::since_epoch(due), id, value);
+    }
+
+    fn add_on(&mut self, dial: Dial, at: Nanos, id: &AlarmId, value: Vec<u8>) {
+        let (place, index) = (layout::place(dial, at), layout::index_key(id));
+        self.rows.insert(layout::alarm_key(&place, &index), Some(value));
+        self.rows.insert(index, Some(place));
+        self.ledger.pending += 1;
+    }
+
+    pub fn remove(&mut self, id: &AlarmId, key: Key) {
+        self.rows.insert(key, None);
+        self.rows.insert(layout::index_key(id), None);
+        self.ledger.pending = self.ledger.pending.saturating_sub(1);
+    }
+
+    /// Ends an attempt at the alarm in the row `key`.
+    pub fn settle(
+        &mut self,
+        (key, value): (&Key, &[u8]),
+        outcome: &Outcome,
+        backoff: &Backoff,
+        now: Readings,
+    ) {
+        let (id, record) = (layout::id_in(key), Record::salvage(value));
+        let repeat = record.repeat.clone().map(Repeat::parse).transpose();
+        // A schedule whose time zone has gone from the system must not just stop.
+        let lost = repeat.as_ref().err().map(|error| Outcome::Reject(error.to_string()));
+        let (repeat, due) = (repeat.ok().flatten(), record.due(key));
+        let run = Run { due, failures: record.failures, repeat: repeat.as_ref() };
+        self.remove(&id, key.clone());
+        match run.fate(lost.as_ref().unwrap_or(outcome), backoff, now) {
+            Fate::Finished => {}
+            Fate::Recurs(due) => self.add(&id, due, layout::encode(&record.afresh())),
+            Fate::Retried { failures, at } => {
+                let record = Record { due: Some(time::since_epoch(due)), failures, ..record };
+                self.add_on(Dial::Steady, at, &id, layout::encode(&record));
+            }
+            Fate::Rejected(reason) => {
+                let (due, reason) = (time::since_epoch(due), reason.into());
+                let grave = Grave { id, due, reason, payload: record.payload };
+                self.ledger.buried += 1;
+                self.rows
+                    .insert(layout::dead_key(self.ledger.buried), Some(layout::encode(&grave)));
+            }
+        }
+    }
+
+    /// Gives how many dead letters it removes.
+    pub fn purge(&mut self, through: u64) -> u64 {
+        let count = through.min(self.ledger.buried).saturating_sub(self.ledger.purged);
+        self.ledger.purged += count;
+        self.purges |= count > 0;
+        count
+    }
+
+    /// Returns once it is on disk.
+    pub async fn write(&self) -> Result<(), StoreError> {
+        if self.rows.is_empty() && !self.purges {
+            return Ok(());
+        }
+        let mut batch = WriteBatch::new();
+        for (key, value) in &self.rows {
+            match value {
+                Some(value) => batch.put(self.keyspace, &key[..], &value[..]),
+                None => batch.delete(self.keyspace, &key[..]),
+            };
+        }
+        if self.purges {
+            let purged = layout::dead_key(0)..=layout::dead_key(self.ledger.purged);
+            batch.delete_range(self.keyspace, purged);
+        }
+        batch.put(self.keyspace, layout::LEDGER, layout::encode(&(layout::VERSION, self.ledger)));
+        if !self.grows {
+            batch.completing();
+        }
+        self.keyspace.store().write(batch).await
+    }
+}
