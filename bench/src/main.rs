@@ -1,6 +1,7 @@
 //! Times Callboard beside its peers. `docs/performance.md` has the method and the figures.
 
 mod actors;
+mod alarms;
 mod events;
 mod measure;
 mod queue;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
     let outcome = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--as", "callboard", ..] => return callboard_cli::run(&arguments[1..]),
         ["--as", "crowd", contender] => actors::crowd::run_here(contender),
+        ["--as", "backlog", contender, count] => alarms::backlog::run_here(contender, count),
         _ => run(Options::parse()),
     };
     outcome.map_or_else(
@@ -46,8 +48,10 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<(), BoxError> {
-    let known: Vec<Row> =
-        [actors::rows(), queue::rows(), ship::rows()].into_iter().flatten().collect();
+    let known: Vec<Row> = [actors::rows(), queue::rows(), ship::rows(), alarms::rows()]
+        .into_iter()
+        .flatten()
+        .collect();
     let mut chosen = Vec::new();
     for name in &options.rows {
         chosen.push(known.iter().find(|row| row.name == name).ok_or_else(|| {

@@ -1,5 +1,6 @@
 //! Whole-system tests, through the public API.
 
+mod alarms;
 mod cluster;
 mod collector;
 mod delivery;

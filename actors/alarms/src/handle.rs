@@ -56,18 +56,20 @@ impl<T: Send + 'static> AlarmsHandle<T> {
         alarms: impl IntoIterator<Item = Alarm<T>>,
     ) -> Result<u64, SetAllError> {
         let (mut alarms, mut set) = (alarms.into_iter().fuse(), 0);
-        loop {
-            let part: Vec<_> = alarms.by_ref().take(ROUND).collect();
-            if part.is_empty() {
-                return Ok(set);
-            }
-            let effect = self.0.call(|reply| Request::Change(Change::Set(part), reply)).await;
-            let effect = effect.map_err(|error| SetAllError { set, error: error.into() })?;
+        let mut part: Vec<_> = alarms.by_ref().take(ROUND).collect();
+        while !part.is_empty() {
+            let unanswered = |error: CallError| SetAllError { set, error: error.into() };
+            let call = self.0.call(|reply| Request::Change(Change::Set(part), reply));
+            let answer = call.send().await.map_err(unanswered)?;
+            // Gathered while the holder works on the last part, but sent only if that is set.
+            part = alarms.by_ref().take(ROUND).collect();
+            let effect = answer.await.map_err(unanswered)?;
             set += effect.count;
             if let Some(error) = effect.error {
                 return Err(SetAllError { set, error });
             }
         }
+        Ok(set)
     }
 
     /// Removes an alarm with all its runs, and says whether it was pending.

@@ -34,6 +34,7 @@ pub(crate) fn new_origin() -> NonZeroU64 {
 
 impl AlarmId {
     /// The text that was chosen, or `None` if the id was generated.
+    #[inline]
     pub fn name(&self) -> Option<&str> {
         match &self.0 {
             Form::Generated { .. } => None,

@@ -92,6 +92,12 @@ impl<E> SubRanges<E> {
         if self.late.is_empty() { None } else { self.late.keys().next().map(|key| key.0) }
     }
 
+    /// What is left of the sub-range that came due last, in order.
+    #[inline]
+    pub fn upcoming(&self) -> &[(u64, E)] {
+        self.sorted.as_slice()
+    }
+
     /// Takes the earliest item, unless its offset is over `limit`.
     #[inline]
     pub fn pop(&mut self, limit: u64) -> Option<(u64, E)> {

@@ -13,6 +13,7 @@ const SPAN: u64 = 1 << SPAN_BITS;
 const CROWD: u64 = 1024;
 const FINER: u64 = 32;
 const FINEST: u64 = SPAN / FINER / FINER;
+const FORESIGHT: usize = 64;
 
 /// A range exists only while it holds something.
 pub(super) struct Chain<E> {
@@ -47,11 +48,14 @@ impl<E> Chain<E> {
         Some((Nanos::from(*number) << SPAN_BITS) + Nanos::from(range.first()?))
     }
 
-    /// Takes the earliest item.
+    /// Takes the earliest item. Now and then it shows `foresee` those that are likely to follow.
     #[inline]
-    pub fn pop(&mut self) -> Option<E> {
+    pub fn pop(&mut self, foresee: impl Fn(&E)) -> Option<E> {
         let mut range = self.ranges.first_entry()?;
         let (_, item) = range.get_mut().pop(SPAN)?;
+        if self.len.is_multiple_of(FORESIGHT) {
+            range.get().upcoming().iter().take(FORESIGHT).for_each(|(_, item)| foresee(item));
+        }
         if range.get().len() == 0 {
             range.remove();
         }

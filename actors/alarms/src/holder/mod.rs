@@ -153,7 +153,7 @@ impl<T> Holder<T> {
     {
         loop {
             let (dial, _) = self.sooner(now).filter(|(_, wait)| *wait <= 0)?;
-            let mark = self.chains[dial as usize].pop()?;
+            let mark = self.chains[dial as usize].pop(|next| self.slots.warm(*next))?;
             if self.slots.is_valid(mark) {
                 let (id, entry) = self.slots.get_mut(mark.slot)?;
                 // Before the copy, so that `recall` finds the alarm if that panics.

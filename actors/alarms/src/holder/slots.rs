@@ -1,6 +1,7 @@
 //! Where a holder's alarms lie, and how an id finds one.
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::num::NonZeroU64;
 use std::time::SystemTime;
 
@@ -68,6 +69,14 @@ impl<T> Slots<T> {
     #[inline]
     pub fn is_valid(&self, mark: Mark) -> bool {
         self.slots.get(mark.slot as usize).is_some_and(|slot| slot.stamp == mark.stamp)
+    }
+
+    /// Pulls a slot into the processor's cache. Alarms fire in no order of their slots, and a tight
+    /// loop of these waits for memory once where taking each in turn would wait every time.
+    #[inline]
+    pub fn warm(&self, mark: Mark) {
+        let Slot { stamp, held } = &self.slots[mark.slot as usize];
+        black_box((*stamp, held.as_ref().map(|(id, entry)| (id.name().is_some(), entry.due))));
     }
 
     /// Voids every earlier mark on `slot`.

@@ -132,6 +132,8 @@ pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(value).expect("these types are plain data")
 }
 
-pub(super) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<V, String> {
-    rmp_serde::from_slice(bytes).map_err(|error| error.to_string())
+pub(super) fn decode<V: DeserializeOwned>(mut bytes: &[u8]) -> Result<V, String> {
+    let value = rmp_serde::from_read(&mut bytes).map_err(|error| error.to_string())?;
+    // rmp-serde would take the first byte of almost anything for a number.
+    if bytes.is_empty() { Ok(value) } else { Err(format!("{} bytes are left over", bytes.len())) }
 }

@@ -1,0 +1,179 @@
+//! What only alarms on a store do.
+
+use callboard::alarms::AlarmError;
+use callboard::store::{MIN_QUOTA, ScanLimit, StoreHandle, WriteBatch};
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+/// Starts the rig's store, and whatever `add` puts after it.
+async fn with_store<H>(
+    rig: &Rig,
+    quota: u64,
+    add: impl FnOnce(&mut Supervisor, &StoreHandle) -> H,
+) -> (System, H) {
+    let path = rig.folder.as_ref().unwrap().path().join("alarms");
+    let mut app = Supervisor::new("app");
+    let store = app.child("store", Store::at(path).quota(quota));
+    let added = add(&mut app, &store);
+    (app.start().await.unwrap(), added)
+}
+
+#[test]
+fn ids_attempts_and_dead_letters_survive_a_restart() {
+    on_a_store(async |rig| {
+        let (system, alarms) = rig.start().await;
+        rig.react(1, vec![retry(); 4]);
+        rig.react(2, [reject()]);
+        let failing = alarms.set(rig.at(0, 1)).await.unwrap();
+        alarms.set(rig.at(0, 2)).await.unwrap();
+        let cancelled = alarms.set(rig.at(30, 3)).await.unwrap();
+        assert_eq!(rig.payloads_after(8 * SECOND).await, [1, 2, 1, 1, 1]);
+        system.shutdown().await.unwrap();
+
+        rig.kit.advance(2 * SECOND).await;
+        let (_system, alarms) = rig.start().await;
+        assert!(alarms.cancel(cancelled).await.unwrap());
+        let [(at, fifth)] = &rig.offers_after(MINUTE).await[..] else { panic!() };
+        assert_eq!((*at, &fifth.id, fifth.attempt), (rig.zero + 15 * SECOND, &failing, 5));
+        assert_eq!(alarms.dead_letters(0).await.unwrap()[0].payload, Ok(2));
+    });
+}
+
+#[test]
+fn more_alarms_than_memory_holds_fire_in_order_and_answer_to_their_ids() {
+    on_a_store(async |rig| {
+        let (ring, rung) = std::sync::mpsc::channel();
+        let listener = async move |alarm: Fired<(u32, String)>| {
+            ring.send(alarm.payload.0).unwrap();
+            Outcome::Done
+        };
+        let (_system, alarms) = start(rig.alarms().deliver_to(listener)).await;
+        // Over 9 MB in all, latest first, so that each one pushes others out of memory.
+        let large = |n: u32| {
+            let payload = (n, "x".repeat(60_000));
+            Alarm::at(rig.zero + SECOND + MILLI * n, payload).id(n.to_string())
+        };
+        assert_eq!(alarms.set_all((0..160).rev().map(large)).await.unwrap(), 160);
+        assert!(alarms.cancel("150").await.unwrap());
+        assert!(alarms.move_to("159", rig.zero).await.unwrap());
+        assert!(alarms.move_to("0", rig.zero + 2 * SECOND).await.unwrap());
+
+        rig.kit.set_wall(rig.zero + DAY);
+        rig.kit.advance(SECOND).await;
+        let expected = [159].into_iter().chain((1..159).filter(|n| *n != 150)).chain([0]);
+        assert_eq!(Vec::from_iter(rung.try_iter()), Vec::from_iter(expected));
+        let status = alarms.status().await.unwrap();
+        assert_eq!((status.pending, status.damaged), (0, 0));
+    });
+}
+
+#[test]
+fn a_changed_payload_type_is_read_and_what_cannot_be_is_a_dead_letter() {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Old {
+        from: String,
+        to: Option<String>,
+    }
+
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct New {
+        #[serde(default)]
+        urgent: bool,
+        to: String,
+        from: String,
+    }
+
+    on_a_store(async |rig| {
+        let (system, alarms) = start(rig.alarms().deliver_to(async |_| Outcome::Done)).await;
+        let old = |to: Option<&str>| Old { from: "ann".into(), to: to.map(Into::into) };
+        let both = [Alarm::after(SECOND, old(None)), Alarm::after(SECOND, old(Some("bob")))];
+        alarms.set_all(both).await.unwrap();
+        system.shutdown().await.unwrap();
+
+        let (ring, rung) = std::sync::mpsc::channel();
+        let listener = async move |alarm: Fired<New>| {
+            ring.send(alarm.payload).unwrap();
+            Outcome::Done
+        };
+        let (_system, alarms) = start(rig.alarms().deliver_to(listener)).await;
+        rig.kit.advance(SECOND).await;
+        let expected = New { urgent: false, to: "bob".into(), from: "ann".into() };
+        assert_eq!(Vec::from_iter(rung.try_iter()), [expected]);
+
+        let [dead] = &alarms.dead_letters(0).await.unwrap()[..] else { panic!() };
+        assert!(dead.reason.starts_with("the alarm cannot be decoded"), "{}", dead.reason);
+        assert_eq!(dead.payload, Err(rmp_serde::to_vec_named(&old(None)).unwrap()));
+        assert_eq!(alarms.status().await.unwrap().rejected, 1);
+    });
+}
+
+#[test]
+fn holders_share_a_store_but_not_a_name() {
+    on_a_store(async |rig| {
+        let on = |store: &_, name| Alarms::on(store, name).deliver_to(rig.recorder.clone());
+        let (_system, (a, b, store)) = with_store(&rig, 1 << 30, |app, store| {
+            (app.child("a", on(store, "a")), app.child("b", on(store, "b")), store.clone())
+        })
+        .await;
+        a.set(rig.at(1, 1).id("same")).await.unwrap();
+        b.set(rig.at(2, 2).id("same")).await.unwrap();
+        assert_eq!(rig.payloads_after(MINUTE).await, [1, 2]);
+
+        let mut second = Supervisor::new("second");
+        second.child("a", on(&store, "a"));
+        let error = second.start().await.unwrap_err().to_string();
+        assert!(error.contains(r#"the keyspace "a" is already in use"#), "{error}");
+    });
+}
+
+#[test]
+fn a_full_store_refuses_new_alarms_and_still_fires_and_cancels() {
+    on_a_store(async |rig| {
+        let (_system, alarms) = with_store(&rig, MIN_QUOTA, |app, store| {
+            app.child("alarms", Alarms::on(store, "alarms").deliver_to(async |_| Outcome::Done))
+        })
+        .await;
+        let large = |n: u32| Alarm::after(SECOND, "x".repeat(60_000)).id(n.to_string());
+        let mut set = 0;
+        let refusal = loop {
+            match alarms.set(large(set)).await {
+                Ok(_) => set += 1,
+                Err(refusal) => break refusal,
+            }
+            assert!(set < 200, "the quota should have been reached");
+        };
+        assert!(matches!(&refusal, AlarmError::Store(error) if error.is_full()), "{refusal}");
+        assert!(refusal.changed_nothing());
+
+        let more = alarms.set_all((1000..1010).map(large));
+        let (more, cancelled) = tokio::join!(more, alarms.cancel("0"));
+        assert!(more.unwrap_err().set == 0 && cancelled.unwrap());
+        rig.kit.advance(SECOND).await;
+        assert_eq!(alarms.status().await.unwrap().done, u64::from(set) - 1);
+        alarms.set(large(0)).await.unwrap();
+    });
+}
+
+#[test]
+fn lost_and_garbled_rows_are_counted_and_block_nothing() {
+    on_a_store(async |rig| {
+        let (system, alarms) = rig.start().await;
+        alarms.set_all((1..=3).map(|n| rig.at(n, n))).await.unwrap();
+        system.shutdown().await.unwrap();
+
+        let (system, keyspace) =
+            with_store(&rig, 1 << 30, |_, store| store.keyspace("alarms").unwrap()).await;
+        let rows = keyspace.scan("t".."u", ScanLimit::default()).await.unwrap();
+        let mut harm = WriteBatch::new();
+        harm.delete(&keyspace, &rows[0].key[..]).put(&keyspace, &rows[1].key[..], "garbled");
+        keyspace.store().write(harm).await.unwrap();
+        system.shutdown().await.unwrap();
+
+        let (_system, alarms) = rig.start().await;
+        assert_eq!(rig.payloads_after(MINUTE).await, [3]);
+        let status = alarms.status().await.unwrap();
+        assert_eq!((status.pending, status.damaged, status.dead_letters), (0, 1, 1));
+        assert_eq!(alarms.dead_letters(0).await.unwrap()[0].payload, Err(b"garbled".into()));
+    });
+}
