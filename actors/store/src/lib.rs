@@ -1,7 +1,8 @@
 //! Callboard's store: one actor, on its own thread, that owns one file.
 //!
 //! It offers named keyspaces, atomic write batches and bounded ordered scans. A write is answered
-//! once `fsync` has returned, and all writes that arrive during one commit share the next. The
+//! once `fsync` has returned, and all writes that arrive during one commit share the next. It keeps
+//! within a quota, goes on draining when its disk is full, and reports and contains damage. The
 //! [`queue`] module lays durable queues out on a keyspace.
 //!
 //! ```
@@ -26,17 +27,22 @@
 mod actor;
 mod checksum;
 mod disk;
+mod engine;
 mod error;
+mod fault;
 mod handle;
+mod key;
+mod medium;
 pub mod queue;
 mod quota;
+mod settings;
 mod usage;
 mod write;
 
-pub use actor::Store;
 pub use error::StoreError;
 pub use handle::{Identity, Keyspace, Row, ScanLimit, StoreHandle};
 pub use quota::{MIN_QUOTA, charge};
 pub use redb::{BackendError, StorageBackend};
+pub use settings::Store;
 pub use usage::{Recovery, Usage};
 pub use write::{MAX_KEY_BYTES, MAX_WRITE_BYTES, WriteBatch};
