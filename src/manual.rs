@@ -6,6 +6,9 @@ struct Readme;
 #[doc = include_str!("../docs/actors.md")]
 struct Actors;
 
+#[doc = include_str!("../docs/alarms.md")]
+struct Alarms;
+
 #[doc = include_str!("../docs/delivery.md")]
 struct Delivery;
 

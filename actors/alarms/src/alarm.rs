@@ -18,7 +18,7 @@ pub struct Alarm<T> {
 
 #[derive(Clone, Copy, Debug)]
 enum First {
-    At(SystemTime),
+    At(Nanos),
     After(Duration),
     NextRun,
 }
@@ -26,7 +26,7 @@ enum First {
 impl<T> Alarm<T> {
     /// Fires at `time`, or at once if that has passed.
     pub fn at(time: impl Moment, payload: T) -> Self {
-        Self::new(First::At(time.system_time()), payload)
+        Self::new(First::At(time::since_epoch(time.system_time())), payload)
     }
 
     /// Fires when the holder's wall clock reads `wait` more than it does as the alarm is set.
@@ -63,21 +63,20 @@ impl<T> Alarm<T> {
     }
 
     /// Its first due time if it is set at `now`, or the rule that it breaks.
-    #[inline]
-    pub(crate) fn admit(&self, now: Nanos) -> Result<SystemTime, AlarmError> {
-        self.id.as_ref().map_or(Ok(()), AlarmId::check)?;
+    #[inline(always)]
+    pub(crate) fn admit(&self, now: Nanos) -> Result<Nanos, Box<AlarmError>> {
+        if let Some(id) = &self.id {
+            id.check()?;
+        }
         match (self.first, &self.repeat) {
             (First::At(time), _) => Ok(time),
-            (First::After(wait), _) => Ok(time::time(now + time::nanos(wait))),
-            (First::NextRun, None) => Ok(time::time(now)),
-            (First::NextRun, Some(repeat)) => {
-                repeat.following(now, now).map(time::time).ok_or_else(|| {
-                    let now = time::show(time::time(now));
-                    AlarmError::Refused(format!(
-                        "a recurring alarm must have a run after {now}, got {repeat:?}"
-                    ))
-                })
-            }
+            (First::After(wait), _) => Ok(now + time::nanos(wait)),
+            (First::NextRun, None) => Ok(now),
+            (First::NextRun, Some(repeat)) => repeat.following(now, now).ok_or_else(|| {
+                let now = time::show(time::time(now));
+                let rule = format!("a recurring alarm must have a run after {now}, got {repeat:?}");
+                AlarmError::Refused(rule).into()
+            }),
         }
     }
 }

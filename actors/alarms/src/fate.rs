@@ -1,6 +1,6 @@
 //! What becomes of an alarm after an attempt, wherever it is kept.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use callboard_runtime::{Backoff, Outcome};
 
@@ -16,7 +16,7 @@ const LONGEST_REASON: usize = 1024;
 pub(crate) enum Fate<'a> {
     Finished,
     /// It runs again at this wall time, with a clean record.
-    Recurs(SystemTime),
+    Recurs(Nanos),
     /// It has now failed so many times, and is offered again at this steady time.
     Retried {
         failures: u32,
@@ -27,14 +27,14 @@ pub(crate) enum Fate<'a> {
 
 /// The run that an attempt was made at.
 pub(crate) struct Run<'a> {
-    pub due: SystemTime,
+    pub due: Nanos,
     /// Before this attempt.
     pub failures: u32,
     pub repeat: Option<&'a Repeat>,
 }
 
 impl Run<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn fate<'a>(self, outcome: &'a Outcome, backoff: &Backoff, now: Readings) -> Fate<'a> {
         let failures = self.failures.saturating_add(1);
         let retried = |wait: Duration| Fate::Retried {
@@ -44,8 +44,8 @@ impl Run<'_> {
         match outcome {
             Outcome::Done => self
                 .repeat
-                .and_then(|repeat| repeat.following(time::since_epoch(self.due), now.wall))
-                .map_or(Fate::Finished, |next| Fate::Recurs(time::time(next))),
+                .and_then(|repeat| repeat.following(self.due, now.wall))
+                .map_or(Fate::Finished, Fate::Recurs),
             Outcome::Retry(_) => retried(backoff.wait(failures)),
             Outcome::RetryAfter(wait, _) => retried(*wait),
             Outcome::Reject(why) => Fate::Rejected(&why[..why.floor_char_boundary(LONGEST_REASON)]),

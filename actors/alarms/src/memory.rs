@@ -5,46 +5,45 @@ use std::time::SystemTime;
 
 use callboard_store::StoreError;
 
-use crate::shelf::{Change, Effect, Ended, PAGE, Shelf, Taken};
+use crate::shelf::{Batch, Change, Effect, Ended, PAGE, Shelf};
 use crate::time::{Nanos, Readings};
 use crate::{AlarmId, AlarmsStatus, DeadLetter, Fired, Holder, Ticket};
 
 pub(crate) struct Memory<T> {
     holder: Holder<T>,
-    /// The latest [`PAGE`] of them. All have been counted and logged.
-    dead: VecDeque<DeadLetter<T>>,
-    rejected: u64,
+    dead: DeadLetters<T>,
+}
+
+struct DeadLetters<T> {
+    /// Up to [`PAGE`] of them. All have been counted and logged.
+    latest: VecDeque<DeadLetter<T>>,
+    count: u64,
+}
+
+impl<T> DeadLetters<T> {
+    fn add(&mut self, Fired { id, due, payload, .. }: Fired<T>, reason: &str) {
+        if self.latest.len() == PAGE {
+            self.latest.pop_front();
+        }
+        self.count += 1;
+        let (number, reason) = (self.count, reason.into());
+        self.latest.push_back(DeadLetter { number, id, due, reason, payload: Ok(payload) });
+    }
 }
 
 impl<T> Memory<T> {
     pub fn new(holder: Holder<T>) -> Self {
-        Self { holder, dead: VecDeque::new(), rejected: 0 }
-    }
-
-    fn bury(&mut self, Fired { id, due, payload, .. }: Fired<T>, reason: &str) {
-        if self.dead.len() == PAGE {
-            self.dead.pop_front();
-        }
-        self.rejected += 1;
-        let (number, reason) = (self.rejected, reason.into());
-        self.dead.push_back(DeadLetter { number, id, due, reason, payload: Ok(payload) });
+        Self { holder, dead: DeadLetters { latest: VecDeque::new(), count: 0 } }
     }
 
     fn change(&mut self, change: Change<T>, effect: &mut Effect, now: Readings) {
         match change {
-            Change::Set(alarms) => {
-                for alarm in alarms {
-                    effect.note_set(self.holder.set_at(alarm, now));
-                    if effect.error.is_some() {
-                        break;
-                    }
-                }
-            }
+            Change::Set(alarms) => *effect = self.holder.set_all(alarms, now),
             Change::Cancel(id) => effect.count = self.holder.cancel(id).is_some().into(),
             Change::Move(id, time) => effect.count = self.holder.move_to(id, time).into(),
             Change::Purge(through) => {
-                let count = self.dead.partition_point(|letter| letter.number <= through);
-                effect.count = self.dead.drain(..count).len() as u64;
+                let count = self.dead.latest.partition_point(|letter| letter.number <= through);
+                effect.count = self.dead.latest.drain(..count).len() as u64;
             }
         }
     }
@@ -72,9 +71,8 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
     ) -> Result<(), StoreError> {
         for Ended { tickets, outcome } in ended.drain(..) {
             for ticket in tickets {
-                if let Some((alarm, reason)) = self.holder.settle_at(ticket, &outcome, now) {
-                    self.bury(alarm, reason);
-                }
+                self.holder
+                    .settle_at(ticket, &outcome, now, |alarm, why| self.dead.add(alarm, why));
             }
         }
         for (change, effect) in changes.into_iter().zip(effects) {
@@ -83,10 +81,13 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
         Ok(())
     }
 
-    #[inline]
-    fn take(&mut self, now: Readings) -> Option<Taken<Ticket, T>> {
-        let (ticket, alarm) = self.holder.take_at(now)?;
-        Some(Taken { ticket, bytes: 0, alarm: Ok(alarm) })
+    fn take(&mut self, batch: &mut Batch<Ticket, T>, now: Readings) {
+        while batch.has_room()
+            && let Some(ticket) = self.holder.next_ticket(now)
+        {
+            let alarm = self.holder.copy(&ticket);
+            batch.push(ticket, alarm);
+        }
     }
 
     fn time_to_next(&self, now: Readings) -> Option<Nanos> {
@@ -98,11 +99,11 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
     }
 
     async fn dead_letters(&self, after: u64) -> Result<Vec<DeadLetter<T>>, StoreError> {
-        Ok(self.dead.iter().filter(|letter| letter.number > after).cloned().collect())
+        Ok(self.dead.latest.iter().filter(|letter| letter.number > after).cloned().collect())
     }
 
     fn status(&self) -> AlarmsStatus {
-        let (pending, dead_letters) = (self.holder.len() as u64, self.dead.len() as u64);
+        let (pending, dead_letters) = (self.holder.len() as u64, self.dead.latest.len() as u64);
         AlarmsStatus { pending, dead_letters, ..AlarmsStatus::default() }
     }
 }

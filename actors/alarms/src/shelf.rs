@@ -10,6 +10,8 @@ use crate::{Alarm, AlarmError, AlarmId, AlarmsStatus, DeadLetter, Fired};
 
 /// The most dead letters in one listing.
 pub(crate) const PAGE: usize = 1000;
+/// A batch of stored alarms closes at this size, so that all calls together hold little.
+const BATCH_BYTES: usize = 256 << 10;
 
 /// Memory, or a store. It outlives the actor's restarts.
 pub(crate) trait Shelf<T>: Send + 'static {
@@ -36,8 +38,8 @@ pub(crate) trait Shelf<T>: Send + 'static {
         now: Readings,
     ) -> Result<(), StoreError>;
 
-    /// The alarm that is most overdue.
-    fn take(&mut self, now: Readings) -> Option<Taken<Self::Ticket, T>>;
+    /// Adds due alarms to `batch`, the most overdue first, while it has room.
+    fn take(&mut self, batch: &mut Batch<Self::Ticket, T>, now: Readings);
 
     /// How long until there may be something to take.
     fn time_to_next(&self, now: Readings) -> Option<Nanos>;
@@ -69,22 +71,38 @@ pub(crate) struct Effect {
     pub error: Option<AlarmError>,
 }
 
-impl Effect {
-    #[inline]
-    pub fn note_set(&mut self, result: Result<AlarmId, AlarmError>) {
-        match result {
-            Ok(id) => (self.count, self.id) = (self.count + 1, Some(id)),
-            Err(error) => self.error = Some(error),
-        }
-    }
-}
-
-pub(crate) struct Taken<K, T> {
-    pub ticket: K,
+/// The alarms for one call of the listener.
+pub(crate) struct Batch<K, T> {
+    pub tickets: Vec<K>,
+    pub alarms: Vec<Fired<T>>,
+    /// Those that came up and cannot be offered, each with the reason.
+    pub unreadable: Vec<(K, AlarmId, String)>,
     /// As stored.
     pub bytes: usize,
-    /// Or its id, and why it cannot be read.
-    pub alarm: Result<Fired<T>, (AlarmId, String)>,
+    size: usize,
+    room: usize,
+}
+
+impl<K, T> Batch<K, T> {
+    pub fn new(size: usize, expected: usize) -> Self {
+        let (tickets, alarms) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
+        Self { tickets, alarms, unreadable: Vec::new(), bytes: 0, size, room: size }
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.alarms.len() < self.room && self.bytes < BATCH_BYTES
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, ticket: K, alarm: Fired<T>) {
+        // Each failure halves an alarm's batches, so that one which always fails ends up alone and
+        // holds no other back.
+        self.room = self.room.min(self.size.unbounded_shr(alarm.attempt - 1));
+        self.tickets.push(ticket);
+        // Unlike `push`, this grows the list first and then writes the alarm in place.
+        self.alarms.extend(std::iter::once(alarm));
+    }
 }
 
 /// A call of the listener that is over.

@@ -53,15 +53,13 @@ impl<E> SubRanges<E> {
         self.interval
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, offset: u64, item: E) {
         self.len += 1;
         let number = (offset / self.interval) as usize;
         if number < self.opened {
             if self.sorted.len() > 0 || !self.late.is_empty() {
-                self.arrivals += 1;
-                self.late.insert((offset, self.arrivals), item);
-                return;
+                return self.push_late(offset, item);
             }
             self.opened = 0;
         }
@@ -74,6 +72,12 @@ impl<E> SubRanges<E> {
         }
         part.earliest = part.earliest.min(offset);
         part.items.push((offset, item));
+    }
+
+    #[cold]
+    fn push_late(&mut self, offset: u64, item: E) {
+        self.arrivals += 1;
+        self.late.insert((offset, self.arrivals), item);
     }
 
     /// The earliest offset.
@@ -99,8 +103,18 @@ impl<E> SubRanges<E> {
     }
 
     /// Takes the earliest item, unless its offset is over `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, limit: u64) -> Option<(u64, E)> {
+        match self.upcoming() {
+            [(offset, _), ..] if *offset <= limit && self.late.is_empty() => {
+                self.len -= 1;
+                self.sorted.next()
+            }
+            _ => self.search(limit),
+        }
+    }
+
+    fn search(&mut self, limit: u64) -> Option<(u64, E)> {
         let first = self.first().filter(|first| *first <= limit)?;
         if self.sorted.len() == 0 && self.late.is_empty() {
             self.open_next();
@@ -112,7 +126,6 @@ impl<E> SubRanges<E> {
         }
     }
 
-    #[cold]
     fn open_next(&mut self) {
         let Some(Reverse(number)) = self.occupied.pop() else { return };
         let mut items = mem::take(&mut self.parts[number]).items;

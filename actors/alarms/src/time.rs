@@ -109,7 +109,16 @@ pub(crate) fn checked_time(since_epoch: Nanos) -> Option<SystemTime> {
 }
 
 /// A time that the platform cannot hold becomes the year 9999, or 1970 if it is in the past.
+#[inline]
 pub(crate) fn time(since_epoch: Nanos) -> SystemTime {
+    match u64::try_from(since_epoch) {
+        Ok(nanos) => UNIX_EPOCH + Duration::from_nanos(nanos),
+        Err(_) => distant_time(since_epoch),
+    }
+}
+
+#[cold]
+fn distant_time(since_epoch: Nanos) -> SystemTime {
     checked_time(since_epoch).unwrap_or_else(|| {
         if since_epoch < 0 {
             UNIX_EPOCH

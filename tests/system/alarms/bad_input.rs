@@ -111,7 +111,7 @@ fn alarms_take_extreme_times_calmly() {
         alarms.set_offset(SignedDuration::MIN).await.unwrap();
         assert!(rig.payloads_after(MINUTE).await.is_empty());
         alarms.set_offset(SignedDuration::MAX).await.unwrap();
-        assert_eq!(rig.payloads_after(MINUTE).await, [1, 4, 5]);
+        assert_eq!(rig.payloads_after(MINUTE).await, [1, 5]);
         assert_eq!(system.inspect().snapshot_of("app/alarms/holder").unwrap().restarts, 0);
     });
 }

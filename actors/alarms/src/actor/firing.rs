@@ -7,12 +7,10 @@ use callboard_store::StoreError;
 use futures_util::FutureExt;
 
 use super::{Driver, ROUND};
-use crate::shelf::{Ended, Shelf, Taken};
-use crate::time::{self, Readings};
+use crate::shelf::{Batch, Ended, Shelf};
+use crate::time;
 use crate::{AlarmId, Fired};
 
-/// A batch of stored alarms closes at this size, so that all calls together hold little.
-const BATCH_BYTES: usize = 256 << 10;
 const STORE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 
 impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
@@ -63,13 +61,18 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
 
     /// Starts what calls it can, and gives the wait for the next turn, if time is what it waits for.
     fn fire(&mut self, cx: &mut Context<Self>) -> Option<Duration> {
-        let (now, mut fired) = (self.now(cx), 0);
+        let (now, mut fired, mut expected) = (self.now(cx), 0, 0);
         while fired < ROUND && self.has_room() {
-            let (tickets, alarms) = self.next_batch(now, cx);
+            let mut batch = Batch::new(self.settings.batch_size, expected);
+            self.kept.shelf.take(&mut batch, now);
+            let Batch { tickets, alarms, unreadable, .. } = batch;
+            for (ticket, id, why) in unreadable {
+                self.end(vec![ticket], &id, Outcome::Reject(why), cx);
+            }
             if alarms.is_empty() {
                 break;
             }
-            fired += alarms.len();
+            (fired, expected) = (fired + alarms.len(), alarms.len());
             self.call(tickets, alarms, cx);
         }
         if !self.ended.is_empty() {
@@ -84,28 +87,6 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
 
     fn has_room(&self) -> bool {
         self.calls.len() + self.ended.len() < self.settings.concurrency
-    }
-
-    fn next_batch(&mut self, now: Readings, cx: &Context<Self>) -> (Vec<S::Ticket>, Vec<Fired<T>>) {
-        let (mut tickets, mut alarms) = (Vec::new(), Vec::new());
-        let (mut size, mut total) = (self.settings.batch_size, 0);
-        while alarms.len() < size
-            && total < BATCH_BYTES
-            && let Some(Taken { ticket, bytes, alarm }) = self.kept.shelf.take(now)
-        {
-            total += bytes;
-            match alarm {
-                Ok(alarm) => {
-                    // Each failure halves an alarm's batches, so that one which always fails ends
-                    // up alone and holds no other back.
-                    size = size.min(self.settings.batch_size.unbounded_shr(alarm.attempt - 1));
-                    tickets.push(ticket);
-                    alarms.push(alarm);
-                }
-                Err((id, why)) => self.end(vec![ticket], &id, Outcome::Reject(why), cx),
-            }
-        }
-        (tickets, alarms)
     }
 
     fn call(&mut self, tickets: Vec<S::Ticket>, alarms: Vec<Fired<T>>, cx: &mut Context<Self>) {

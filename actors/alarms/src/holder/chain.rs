@@ -33,7 +33,10 @@ impl<E> Chain<E> {
     #[inline]
     pub fn push(&mut self, at: Nanos, item: E) {
         let number = (at >> SPAN_BITS) as i64;
-        let range = self.ranges.entry(number).or_insert_with(|| SubRanges::new(SPAN));
+        let range = match self.ranges.get_mut(&number) {
+            Some(range) => range,
+            None => self.ranges.entry(number).or_insert(SubRanges::new(SPAN)),
+        };
         range.push(at as u64 % SPAN, item);
         if range.interval() > FINEST && range.len() as u64 * range.interval() > CROWD * SPAN {
             range.rebuild(range.interval() / FINER, |_| true);
@@ -48,11 +51,13 @@ impl<E> Chain<E> {
         Some((Nanos::from(*number) << SPAN_BITS) + Nanos::from(range.first()?))
     }
 
-    /// Takes the earliest item. Now and then it shows `foresee` those that are likely to follow.
-    #[inline]
-    pub fn pop(&mut self, foresee: impl Fn(&E)) -> Option<E> {
+    /// Takes the earliest item, unless it is later than `limit`. Now and then it shows `foresee`
+    /// those that are likely to follow.
+    #[inline(always)]
+    pub fn pop(&mut self, limit: Nanos, foresee: impl Fn(&E)) -> Option<E> {
         let mut range = self.ranges.first_entry()?;
-        let (_, item) = range.get_mut().pop(SPAN)?;
+        let limit = (limit - (Nanos::from(*range.key()) << SPAN_BITS)).min(SPAN.into());
+        let (_, item) = range.get_mut().pop(limit.try_into().ok()?)?;
         if self.len.is_multiple_of(FORESIGHT) {
             range.get().upcoming().iter().take(FORESIGHT).for_each(|(_, item)| foresee(item));
         }

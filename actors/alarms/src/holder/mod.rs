@@ -1,18 +1,21 @@
 //! Alarms in memory, as a plain state machine.
 
+mod attempts;
 mod chain;
 mod slots;
 
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use callboard_runtime::{Backoff, Outcome};
+use callboard_runtime::Backoff;
 
+pub use self::attempts::Ticket;
 use self::chain::Chain;
-use self::slots::{Entry, Mark, Slots};
-use crate::fate::{DEFAULT_BACKOFF, Fate, Run};
+use self::slots::{Mark, Slots};
+use crate::fate::DEFAULT_BACKOFF;
+use crate::shelf::Effect;
 use crate::time::{self, Dial, Nanos, Readings};
-use crate::{Alarm, AlarmError, AlarmId, Fired, Moment, Now};
+use crate::{Alarm, AlarmError, AlarmId, Moment, Now};
 
 pub(crate) const DEFAULT_LIMIT: u64 = 10_000_000;
 /// Void marks are swept out of the chains once they outnumber the alarms by this many.
@@ -47,11 +50,6 @@ pub struct Holder<T> {
     limit: u64,
 }
 
-/// Stands for one attempt, until it is given to the [`Holder::settle`] of the holder that made it.
-#[derive(Debug)]
-#[must_use = "the alarm stays pending, and does not fire again, until this is settled"]
-pub struct Ticket(Mark);
-
 impl<T> Default for Holder<T> {
     fn default() -> Self {
         Self::new()
@@ -72,10 +70,10 @@ impl<T> Holder<T> {
         self
     }
 
-    /// The most pending alarms. The default is ten million, and it counts as at most `u32::MAX`.
+    /// The most pending alarms. The default is ten million, and it counts as at most two billion.
     #[must_use]
     pub fn limit(mut self, alarms: u64) -> Self {
-        self.limit = alarms.min(u32::MAX.into());
+        self.limit = alarms.min(2_000_000_000);
         self
     }
 
@@ -91,45 +89,51 @@ impl<T> Holder<T> {
 
     /// Sets `alarm`, and gives its id.
     pub fn set(&mut self, alarm: Alarm<T>, now: Now) -> Result<AlarmId, AlarmError> {
-        self.set_at(alarm, now.readings())
+        let slot = self.place(alarm, now.readings()).map_err(|refusal| *refusal)?;
+        Ok(self.slots.id(slot))
     }
 
-    #[inline]
-    pub(crate) fn set_at(&mut self, alarm: Alarm<T>, now: Readings) -> Result<AlarmId, AlarmError> {
+    /// Sets `alarms` until one is refused.
+    pub(crate) fn set_all(&mut self, alarms: Vec<Alarm<T>>, now: Readings) -> Effect {
+        let (mut count, mut last) = (0, None);
+        let placed = alarms.into_iter().try_for_each(|alarm| {
+            self.place(alarm, now).map(|slot| (count, last) = (count + 1, Some(slot)))
+        });
+        let error = placed.err().map(|refusal| *refusal);
+        Effect { count, id: last.map(|slot| self.slots.id(slot)), error }
+    }
+
+    /// The error is boxed so that the result fits in registers.
+    #[inline(always)]
+    fn place(&mut self, alarm: Alarm<T>, now: Readings) -> Result<u32, Box<AlarmError>> {
         let due = alarm.admit(now.wall)?;
         let Alarm { id, repeat, replaces, payload, .. } = alarm;
         // Dropped last, since its destructor is the application's code.
-        let mut _replaced = None;
-        if let Some(id) = &id
-            && let Some(slot) = self.slots.find(id)
-        {
-            if !replaces {
-                return Ok(id.clone());
-            }
-            _replaced = self.slots.remove(slot);
-        } else if self.len() as u64 >= self.limit {
-            return Err(AlarmError::Full(self.limit));
-        }
-        let entry = Entry { due, failures: 0, is_out: false, repeat, payload };
-        let (id, slot) = self.slots.insert(id, entry);
-        self.arm(slot, Dial::Wall, time::since_epoch(due));
-        Ok(id)
+        let _replaced = match id.as_ref().and_then(|id| self.slots.find(id)) {
+            Some(slot) if replaces => self.slots.remove(slot),
+            Some(slot) => return Ok(slot),
+            None if (self.len() as u64) < self.limit => None,
+            None => return Err(AlarmError::Full(self.limit).into()),
+        };
+        let slot = self.slots.insert(id, repeat, payload);
+        self.start_run(slot, due);
+        Ok(slot)
     }
 
     /// Removes an alarm, and gives its payload if it was pending.
     pub fn cancel(&mut self, id: impl Into<AlarmId>) -> Option<T> {
-        let (_, entry) = self.slots.remove(self.slots.find(&id.into())?)?;
-        Some(entry.payload)
+        self.slots.remove(self.slots.find(&id.into())?)
     }
 
     /// Makes an alarm due at `time`, from its first attempt, and says whether it was pending.
     pub fn move_to(&mut self, id: impl Into<AlarmId>, time: impl Moment) -> bool {
-        self.slots.find(&id.into()).map(|slot| self.start_run(slot, time.system_time())).is_some()
+        let due = time::since_epoch(time.system_time());
+        self.slots.find(&id.into()).map(|slot| self.start_run(slot, due)).is_some()
     }
 
     /// When an alarm is or was due, if it is pending.
     pub fn due(&self, id: impl Into<AlarmId>) -> Option<SystemTime> {
-        self.slots.get(self.slots.find(&id.into())?).map(|(_, entry)| entry.due)
+        self.slots.find(&id.into()).map(|slot| time::time(self.slots.get(slot).due()))
     }
 
     /// How long to wait before the next [`take`](Self::take), or `None` if nothing is waiting. It
@@ -138,91 +142,16 @@ impl<T> Holder<T> {
         self.sooner(now.readings()).map(|(_, wait)| time::duration(wait))
     }
 
-    /// Gives a copy of the alarm that is most overdue, if any is due.
-    pub fn take(&mut self, now: Now) -> Option<(Ticket, Fired<T>)>
-    where
-        T: Clone,
-    {
-        self.take_at(now.readings())
-    }
-
-    #[inline]
-    pub(crate) fn take_at(&mut self, now: Readings) -> Option<(Ticket, Fired<T>)>
-    where
-        T: Clone,
-    {
-        loop {
-            let (dial, _) = self.sooner(now).filter(|(_, wait)| *wait <= 0)?;
-            let mark = self.chains[dial as usize].pop(|next| self.slots.warm(*next))?;
-            if self.slots.is_valid(mark) {
-                let (id, entry) = self.slots.get_mut(mark.slot)?;
-                // Before the copy, so that `recall` finds the alarm if that panics.
-                entry.is_out = true;
-                let (attempt, payload) = (entry.failures.saturating_add(1), entry.payload.clone());
-                let fired = Fired { id: id.clone(), due: entry.due, attempt, payload };
-                return Some((Ticket(mark), fired));
-            }
-        }
-    }
-
-    /// Ends an attempt: the alarm is finished, set for its next run or attempt, or handed back if
-    /// it was rejected. Nothing happens if it has been cancelled, moved or replaced meanwhile.
-    pub fn settle(&mut self, ticket: Ticket, outcome: &Outcome, now: Now) -> Option<Fired<T>> {
-        self.settle_at(ticket, outcome, now.readings()).map(|(rejected, _)| rejected)
-    }
-
-    #[inline]
-    pub(crate) fn settle_at<'a>(
-        &mut self,
-        Ticket(mark): Ticket,
-        outcome: &'a Outcome,
-        now: Readings,
-    ) -> Option<(Fired<T>, &'a str)> {
-        if !self.slots.is_valid(mark) {
-            return None;
-        }
-        let (_, entry) = self.slots.get_mut(mark.slot)?;
-        let run = Run { due: entry.due, failures: entry.failures, repeat: entry.repeat.as_ref() };
-        match run.fate(outcome, &self.backoff, now) {
-            Fate::Finished => drop(self.slots.remove(mark.slot)),
-            Fate::Recurs(due) => self.start_run(mark.slot, due),
-            Fate::Retried { failures, at } => {
-                (entry.failures, entry.is_out) = (failures, false);
-                self.arm(mark.slot, Dial::Steady, at);
-            }
-            Fate::Rejected(why) => {
-                let (id, Entry { due, failures, payload, .. }) = self.slots.remove(mark.slot)?;
-                return Some((
-                    Fired { id, due, attempt: failures.saturating_add(1), payload },
-                    why,
-                ));
-            }
-        }
-        None
-    }
-
-    /// Counts every attempt that is not settled as failed, for when their tickets are lost.
-    pub fn recall(&mut self, now: Now) {
-        self.recall_at(now.readings());
-    }
-
-    pub(crate) fn recall_at(&mut self, now: Readings) {
-        for mark in self.slots.out() {
-            self.settle_at(Ticket(mark), &Outcome::Retry(String::new()), now);
-        }
-    }
-
     #[inline]
     pub(crate) fn sooner(&self, now: Readings) -> Option<(Dial, Nanos)> {
         let [wall, steady] = &self.chains;
         now.sooner(wall.first(), steady.first())
     }
 
-    fn start_run(&mut self, slot: u32, due: SystemTime) {
-        if let Some((_, entry)) = self.slots.get_mut(slot) {
-            (entry.due, entry.failures, entry.is_out) = (due, 0, false);
-            self.arm(slot, Dial::Wall, time::since_epoch(due));
-        }
+    #[inline]
+    fn start_run(&mut self, slot: u32, due: Nanos) {
+        self.slots.get_mut(slot).start_run(due);
+        self.arm(slot, Dial::Wall, due);
     }
 
     #[inline]

@@ -3,18 +3,10 @@
 use std::collections::HashMap;
 use std::hint::black_box;
 use std::num::NonZeroU64;
-use std::time::SystemTime;
 
 use crate::id::{Form, new_origin};
+use crate::time::Nanos;
 use crate::{AlarmId, Repeat};
-
-pub(super) struct Entry<T> {
-    pub due: SystemTime,
-    pub failures: u32,
-    pub is_out: bool,
-    pub repeat: Option<Repeat>,
-    pub payload: T,
-}
 
 /// A claim on one state of one slot. Any later change to the slot makes it void.
 #[derive(Clone, Copy, Debug)]
@@ -23,47 +15,87 @@ pub(super) struct Mark {
     stamp: u32,
 }
 
-struct Slot<T> {
+/// Its size sets the holder's speed, so what most alarms lack is boxed.
+pub(super) struct Slot<T> {
+    /// The due time, in 12 bytes.
+    due_high: i64,
+    due_low: u32,
+    pub failures: u32,
     stamp: u32,
-    held: Option<(AlarmId, Entry<T>)>,
+    /// How many alarms it held before this one.
+    generation: u32,
+    extras: Option<Box<Extras>>,
+    /// `None` while the slot is free.
+    pub payload: Option<T>,
+}
+
+struct Extras {
+    chosen: Option<AlarmId>,
+    repeat: Option<Repeat>,
+}
+
+impl<T> Slot<T> {
+    #[inline]
+    pub fn due(&self) -> Nanos {
+        Nanos::from(self.due_high) << 32 | Nanos::from(self.due_low)
+    }
+
+    #[inline]
+    pub fn start_run(&mut self, due: Nanos) {
+        (self.due_high, self.due_low, self.failures) = ((due >> 32) as i64, due as u32, 0);
+    }
+
+    #[inline]
+    pub fn repeat(&self) -> Option<&Repeat> {
+        self.extras.as_ref()?.repeat.as_ref()
+    }
 }
 
 /// A generated id carries its slot's number, so only chosen ids need a map.
 pub(super) struct Slots<T> {
     slots: Vec<Slot<T>>,
     free: Vec<u32>,
+    len: usize,
     chosen: HashMap<AlarmId, u32>,
     origin: NonZeroU64,
-    generated: u32,
 }
 
 impl<T> Slots<T> {
     pub fn new() -> Self {
         let (slots, free, chosen) = Default::default();
-        Self { slots, free, chosen, origin: new_origin(), generated: 0 }
+        Self { slots, free, len: 0, chosen, origin: new_origin() }
     }
 
     pub fn len(&self) -> usize {
-        self.slots.len() - self.free.len()
+        self.len
     }
 
     pub fn find(&self, id: &AlarmId) -> Option<u32> {
         if let Form::Generated { serial, .. } = id.0
-            && self.get(serial as u32).is_some_and(|(held, _)| held == id)
+            && self.slots.get(serial as u32 as usize).is_some_and(|slot| slot.payload.is_some())
+            && self.id(serial as u32) == *id
         {
             return Some(serial as u32);
         }
         self.chosen.get(id).copied()
     }
 
-    #[inline]
-    pub fn get(&self, slot: u32) -> Option<&(AlarmId, Entry<T>)> {
-        self.slots.get(slot as usize)?.held.as_ref()
+    #[inline(always)]
+    pub fn id(&self, slot: u32) -> AlarmId {
+        let Slot { extras, generation, .. } = self.get(slot);
+        let serial = u64::from(*generation) << 32 | u64::from(slot);
+        let chosen = extras.as_ref().and_then(|extras| extras.chosen.clone());
+        chosen.unwrap_or(AlarmId(Form::Generated { origin: self.origin, serial }))
     }
 
     #[inline]
-    pub fn get_mut(&mut self, slot: u32) -> Option<&mut (AlarmId, Entry<T>)> {
-        self.slots.get_mut(slot as usize)?.held.as_mut()
+    pub fn get(&self, slot: u32) -> &Slot<T> {
+        &self.slots[slot as usize]
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, slot: u32) -> &mut Slot<T> {
+        &mut self.slots[slot as usize]
     }
 
     #[inline]
@@ -75,62 +107,66 @@ impl<T> Slots<T> {
     /// loop of these waits for memory once where taking each in turn would wait every time.
     #[inline]
     pub fn warm(&self, mark: Mark) {
-        let Slot { stamp, held } = &self.slots[mark.slot as usize];
-        black_box((*stamp, held.as_ref().map(|(id, entry)| (id.name().is_some(), entry.due))));
+        let slot = self.get(mark.slot);
+        black_box(slot.generation ^ slot.due_low ^ u32::from(slot.payload.is_some()));
     }
 
     /// Voids every earlier mark on `slot`.
     #[inline]
     pub fn mark(&mut self, slot: u32) -> Mark {
-        let stamp = &mut self.slots[slot as usize].stamp;
+        let stamp = &mut self.get_mut(slot).stamp;
         *stamp = stamp.wrapping_add(1);
         Mark { slot, stamp: *stamp }
     }
 
-    /// `id` must not be in use.
-    #[inline]
-    pub fn insert(&mut self, id: Option<AlarmId>, entry: Entry<T>) -> (AlarmId, u32) {
-        let slot = self.free.pop().unwrap_or(self.slots.len() as u32);
-        let id = match id {
-            Some(id) => {
-                self.chosen.insert(id.clone(), slot);
-                id
-            }
-            None => self.generate(slot),
-        };
-        let held = Some((id.clone(), entry));
-        match self.slots.get_mut(slot as usize) {
-            Some(free) => free.held = held,
-            None => self.slots.push(Slot { stamp: 0, held }),
+    /// The `chosen` id must not be in use.
+    #[inline(always)]
+    pub fn insert(&mut self, chosen: Option<AlarmId>, repeat: Option<Repeat>, payload: T) -> u32 {
+        let number = self.free.pop().unwrap_or_else(|| {
+            let (due_high, due_low, failures, stamp, generation) = Default::default();
+            let (extras, payload) = (None, None);
+            self.slots.push(Slot {
+                due_high,
+                due_low,
+                failures,
+                stamp,
+                generation,
+                extras,
+                payload,
+            });
+            self.slots.len() as u32 - 1
+        });
+        self.len += 1;
+        self.get_mut(number).payload = Some(payload);
+        if chosen.is_some() || repeat.is_some() {
+            self.chosen.extend(chosen.clone().map(|id| (id, number)));
+            self.get_mut(number).extras = Some(Box::new(Extras { chosen, repeat }));
         }
-        (id, slot)
+        number
     }
 
-    #[inline]
-    fn generate(&mut self, slot: u32) -> AlarmId {
-        self.generated = self.generated.wrapping_add(1);
-        if self.generated == 0 {
-            self.origin = new_origin();
-        }
-        let serial = u64::from(self.generated) << 32 | u64::from(slot);
-        AlarmId(Form::Generated { origin: self.origin, serial })
-    }
-
-    #[inline]
-    pub fn remove(&mut self, slot: u32) -> Option<(AlarmId, Entry<T>)> {
-        let (id, entry) = self.slots.get_mut(slot as usize)?.held.take()?;
-        self.mark(slot);
-        self.free.push(slot);
-        if !self.chosen.is_empty() {
+    #[inline(always)]
+    pub fn remove(&mut self, number: u32) -> Option<T> {
+        let slot = &mut self.slots[number as usize];
+        let payload = slot.payload.take()?;
+        if let Some(id) = slot.extras.take().and_then(|extras| extras.chosen) {
             self.chosen.remove(&id);
         }
-        Some((id, entry))
+        // A slot that has run out of generations is retired, so that no id is given twice.
+        if slot.generation < u32::MAX {
+            slot.generation += 1;
+            self.free.push(number);
+        }
+        self.mark(number);
+        self.len -= 1;
+        Some(payload)
     }
 
-    /// Marks for the alarms that have been taken and not settled.
-    pub fn out(&self) -> Vec<Mark> {
-        let is_out = |slot: &Slot<T>| slot.held.as_ref().is_some_and(|(_, entry)| entry.is_out);
-        let out = (0..).zip(&self.slots).filter(|(_, slot)| is_out(slot));
-        out.map(|(number, slot)| Mark { slot: number, stamp: slot.stamp }).collect()
+    /// The valid mark of each slot, or `None` if it is free.
+    pub fn marks(&self) -> Vec<Option<Mark>> {
+        let mark = |(slot, held): (u32, &Slot<T>)| {
+            held.payload.is_some().then_some(Mark { slot, stamp: held.stamp })
+        };
+        (0..).zip(&self.slots).map(mark).collect()
     }
 }

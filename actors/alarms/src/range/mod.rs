@@ -110,7 +110,7 @@ impl<M, R> TimeRange<M, R> {
     }
 
     /// Adds `item`, or hands it back if its time is outside the range.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, item: M) -> Result<(), M> {
         let offset = self.offset((self.factory.time_of)(&item));
         if !(0..self.length).contains(&offset) {
@@ -123,7 +123,13 @@ impl<M, R> TimeRange<M, R> {
     /// Adds `items`, and hands back those outside the range, in the order given.
     #[must_use = "these items were not added"]
     pub fn add_all(&mut self, items: impl IntoIterator<Item = M>) -> Vec<M> {
-        items.into_iter().filter_map(|item| self.add(item).err()).collect()
+        let mut outside = Vec::new();
+        for item in items {
+            if let Err(item) = self.add(item) {
+                outside.push(item);
+            }
+        }
+        outside
     }
 
     /// Takes out every item whose time is `now` or earlier.

@@ -1,7 +1,5 @@
 //! Turning changes into commits of bounded size.
 
-use std::time::SystemTime;
-
 use callboard_store::StoreError;
 
 use super::draft::Draft;
@@ -9,7 +7,7 @@ use super::layout::{self, Ledger, Record};
 use super::{Claim, Stored};
 use crate::id::Form;
 use crate::shelf::{Change, Effect, Ended};
-use crate::time::{Nanos, Readings};
+use crate::time::{Nanos, Readings, since_epoch};
 use crate::{Alarm, AlarmError, AlarmId};
 
 const COMMIT_BYTES: usize = 4 << 20;
@@ -20,7 +18,7 @@ const MOVE_BYTES: usize = 16 << 10;
 enum Step {
     Set(Result<Encoded, AlarmError>),
     Cancel(AlarmId),
-    Move(AlarmId, SystemTime),
+    Move(AlarmId, Nanos),
     Purge(u64),
 }
 
@@ -29,7 +27,7 @@ struct Encoded {
     /// Whether the id has just been generated, so that there is no need to look it up.
     is_new: bool,
     replaces: bool,
-    due: SystemTime,
+    due: Nanos,
     value: Vec<u8>,
 }
 
@@ -66,7 +64,7 @@ impl<T> Stored<T> {
             let (alarms, other) = match change {
                 Change::Set(alarms) => (alarms, None),
                 Change::Cancel(id) => (Vec::new(), Some(Step::Cancel(id))),
-                Change::Move(id, time) => (Vec::new(), Some(Step::Move(id, time))),
+                Change::Move(id, time) => (Vec::new(), Some(Step::Move(id, since_epoch(time)))),
                 Change::Purge(through) => (Vec::new(), Some(Step::Purge(through))),
             };
             let (mut alarms, mut other) = (alarms.into_iter(), other);
@@ -85,7 +83,7 @@ impl<T> Stored<T> {
     }
 
     fn encode(&mut self, alarm: Alarm<T>, now: Nanos) -> Result<Encoded, AlarmError> {
-        let due = alarm.admit(now)?;
+        let due = alarm.admit(now).map_err(|refusal| *refusal)?;
         let payload = (self.codec.encode)(&alarm.payload)?.into();
         let repeat = alarm.repeat.map(|repeat| repeat.spec().clone());
         let value = layout::encode(&Record { due: None, failures: 0, repeat, payload });
@@ -157,7 +155,10 @@ impl<T> Stored<T> {
         full: Option<&StoreError>,
     ) -> Result<(), StoreError> {
         match step {
-            Step::Set(Ok(alarm)) => effect.note_set(self.draft_set(draft, alarm, full).await?),
+            Step::Set(Ok(alarm)) => match self.draft_set(draft, alarm, full).await? {
+                Ok(id) => (effect.count, effect.id) = (effect.count + 1, Some(id)),
+                Err(refusal) => effect.error = Some(refusal),
+            },
             Step::Set(Err(refusal)) => effect.error = Some(refusal.clone()),
             Step::Cancel(id) => {
                 if let Some(key) = draft.locate(id).await? {

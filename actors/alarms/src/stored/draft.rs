@@ -1,7 +1,6 @@
 //! One commit in the making. It changes nothing in memory, so a failed one is simply dropped.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::SystemTime;
 
 use callboard_runtime::{Backoff, Outcome};
 use callboard_store::{Keyspace, ScanLimit, StoreError, WriteBatch};
@@ -9,7 +8,7 @@ use futures_util::future::try_join_all;
 
 use super::layout::{self, Grave, Key, Ledger, Record};
 use crate::fate::{Fate, Run};
-use crate::time::{self, Dial, Nanos, Readings};
+use crate::time::{Dial, Nanos, Readings};
 use crate::{AlarmId, Repeat};
 
 pub(super) struct Draft<'a> {
@@ -66,8 +65,8 @@ impl<'a> Draft<'a> {
         Ok(self.get(&key).await?.map(|value| (key, Record::salvage(&value))))
     }
 
-    pub fn add(&mut self, id: &AlarmId, due: SystemTime, value: Vec<u8>) {
-        self.add_on(Dial::Wall, time::since_epoch(due), id, value);
+    pub fn add(&mut self, id: &AlarmId, due: Nanos, value: Vec<u8>) {
+        self.add_on(Dial::Wall, due, id, value);
     }
 
     fn add_on(&mut self, dial: Dial, at: Nanos, id: &AlarmId, value: Vec<u8>) {
@@ -102,12 +101,11 @@ impl<'a> Draft<'a> {
             Fate::Finished => {}
             Fate::Recurs(due) => self.add(&id, due, layout::encode(&record.afresh())),
             Fate::Retried { failures, at } => {
-                let record = Record { due: Some(time::since_epoch(due)), failures, ..record };
+                let record = Record { due: Some(due), failures, ..record };
                 self.add_on(Dial::Steady, at, &id, layout::encode(&record));
             }
             Fate::Rejected(reason) => {
-                let (due, reason) = (time::since_epoch(due), reason.into());
-                let grave = Grave { id, due, reason, payload: record.payload };
+                let grave = Grave { id, due, reason: reason.into(), payload: record.payload };
                 self.ledger.buried += 1;
                 self.rows
                     .insert(layout::dead_key(self.ledger.buried), Some(layout::encode(&grave)));

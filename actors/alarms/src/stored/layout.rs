@@ -1,7 +1,6 @@
 //! The keys and values in a holder's keyspace. `docs/alarms.md` has them as a table.
 
 use std::ops::Range;
-use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,7 @@ use serde_bytes::ByteBuf;
 use crate::AlarmId;
 use crate::id::Form;
 use crate::repeat::Spec;
-use crate::time::{self, Dial, Nanos};
+use crate::time::{Dial, Nanos};
 
 pub(super) type Key = Vec<u8>;
 
@@ -89,8 +88,8 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub fn due(&self, key: &[u8]) -> SystemTime {
-        time::time(self.due.unwrap_or_else(|| time_in(key)))
+    pub fn due(&self, key: &[u8]) -> Nanos {
+        self.due.unwrap_or_else(|| time_in(key))
     }
 
     /// The same alarm, before its first attempt.

@@ -22,7 +22,7 @@ use self::draft::Draft;
 use self::layout::{Grave, Key, Ledger, Record};
 use self::window::Window;
 use crate::settings::Settings;
-use crate::shelf::{Change, Effect, Ended, PAGE, Shelf, Taken};
+use crate::shelf::{Batch, Change, Effect, Ended, PAGE, Shelf};
 use crate::time::{self, Dial, Nanos, Readings};
 use crate::{AlarmId, AlarmsStatus, DeadLetter, Fired, Repeat, id};
 
@@ -122,7 +122,7 @@ impl<T> Stored<T> {
     fn decode(&self, key: &[u8], value: &[u8]) -> Result<Fired<T>, String> {
         let record: Record = layout::decode(value)?;
         record.repeat.clone().map(Repeat::parse).transpose().map_err(|error| error.to_string())?;
-        let (payload, due) = ((self.codec.decode)(&record.payload)?, record.due(key));
+        let (payload, due) = ((self.codec.decode)(&record.payload)?, time::time(record.due(key)));
         let attempt = record.failures.saturating_add(1);
         Ok(Fired { id: layout::id_in(key), due, attempt, payload })
     }
@@ -175,15 +175,23 @@ impl<T: 'static> Shelf<T> for Stored<T> {
         })
     }
 
-    fn take(&mut self, now: Readings) -> Option<Taken<Claim, T>> {
-        let (dial, _) = self.sooner(now).filter(|(_, wait)| *wait <= 0)?;
-        let (key, value) = self.windows[dial as usize].pop()?;
-        let unreadable = |how| (layout::id_in(&key), format!("the alarm cannot be decoded: {how}"));
-        let alarm = self.decode(&key, &value).map_err(unreadable);
-        let bytes = window::weight(&key, &value);
-        self.claims += 1;
-        self.out.insert(key.clone(), (self.claims, value));
-        Some(Taken { ticket: Claim { key, number: self.claims }, bytes, alarm })
+    fn take(&mut self, batch: &mut Batch<Claim, T>, now: Readings) {
+        while batch.has_room()
+            && let Some((dial, ..=0)) = self.sooner(now)
+            && let Some((key, value)) = self.windows[dial as usize].pop()
+        {
+            self.claims += 1;
+            let claim = Claim { key: key.clone(), number: self.claims };
+            batch.bytes += window::weight(&key, &value);
+            match self.decode(&key, &value) {
+                Ok(alarm) => batch.push(claim, alarm),
+                Err(how) => {
+                    let why = format!("the alarm cannot be decoded: {how}");
+                    batch.unreadable.push((claim, layout::id_in(&key), why));
+                }
+            }
+            self.out.insert(key, (self.claims, value));
+        }
     }
 
     fn time_to_next(&self, now: Readings) -> Option<Nanos> {
@@ -195,7 +203,7 @@ impl<T: 'static> Shelf<T> for Stored<T> {
 
     async fn due(&self, id: AlarmId) -> Result<Option<SystemTime>, StoreError> {
         let found = Draft::new(&self.keyspace, self.ledger).find(&id).await?;
-        Ok(found.map(|(key, record)| record.due(&key)))
+        Ok(found.map(|(key, record)| time::time(record.due(&key))))
     }
 
     async fn dead_letters(&self, after: u64) -> Result<Vec<DeadLetter<T>>, StoreError> {
