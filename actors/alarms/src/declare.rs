@@ -22,7 +22,7 @@ use crate::shelf::Shelf;
 use crate::stored::{Codec, Stored};
 use crate::{AlarmsHandle, AlarmsStatus, Fired, Holder};
 
-const OWN_QUOTA: u64 = 4 << 30;
+const OWN_QUOTA: u64 = 8 << 30;
 
 /// Holds alarms with payloads of type `T`, and hands each to a listener when it is due.
 ///
@@ -44,7 +44,7 @@ enum Home<T> {
 impl<T: Serialize + DeserializeOwned + Clone + Send + 'static> Alarms<T> {
     /// Alarms in a store of their own, in the file at `path`.
     ///
-    /// Its quota is 4 GiB, which is room for over ten million small alarms. For another, make the
+    /// Its quota is 8 GiB, which is room for over ten million small alarms. For another, make the
     /// store yourself and use [`Alarms::on`].
     pub fn at(path: impl Into<PathBuf>) -> Self {
         Self::new(Home::Own(Store::at(path).quota(OWN_QUOTA), Codec::new()), u64::MAX)

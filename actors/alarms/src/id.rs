@@ -20,14 +20,15 @@ pub struct AlarmId(pub(crate) Form);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
-    /// The origin is random, so that an id from another holder or another run names nothing here.
+    /// One half is random, so that an id from another holder or another run names nothing here.
+    /// The other helps the holder to find the alarm.
     Generated { origin: NonZeroU64, serial: u64 },
     /// A thin pointer keeps an id at 16 bytes.
     Chosen(Arc<String>),
 }
 
-pub(crate) fn new_origin() -> NonZeroU64 {
-    // Seeded by the system, where `fastrand`'s shared generator may have been seeded by the user.
+pub(crate) fn random() -> NonZeroU64 {
+    // Seeded by the system, and out of the application's reach.
     let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
     NonZeroU64::new(random).unwrap_or(NonZeroU64::MIN)
 }

@@ -12,7 +12,7 @@ use super::ours::{Counter, Home};
 use super::{BATCH, DAY};
 use crate::measure::{Cost, Row, check};
 
-const ALARMS: &str = "500000";
+const ALARMS: &str = "100000";
 
 pub fn row() -> Row {
     Row::new("alarms-memory", None, || in_a_process("store"))
@@ -39,7 +39,8 @@ pub fn run_here(home: &str, count: &str) -> Result<(), BoxError> {
     let running = home.start(|alarms| alarms.deliver_batches_to(BATCH, listener))?;
     let (origin, count) = (SystemTime::now() + DAY, count as u64);
     let alarm = |n| Alarm::at(origin + Duration::from_nanos(n * 1_000_000_000 / count), n);
-    running.alarms.set_all((0..count).map(alarm)).blocking()?;
+    // Chosen ids are the harder case, as each needs a row in the index.
+    running.alarms.set_all((0..count).map(|n| alarm(n).id(format!("{n:08}")))).blocking()?;
     let fired = counter.fire_all(&running.alarms).blocking()?;
     check(fired.sum, (0..count).sum()).and(check(fired.out_of_order, 0))?;
 

@@ -2,6 +2,7 @@
 
 use callboard::alarms::{AlarmError, AlarmId};
 use futures_util::future::join_all;
+use tracing::Instrument;
 
 use super::*;
 
@@ -138,6 +139,25 @@ fn a_holder_at_its_limit_refuses_new_alarms_until_one_has_gone() {
         let sets = join_all([5, 6].map(|n| alarms.set(rig.at(n, n)))).await;
         assert!(sets[0].is_ok() && sets[1].is_err());
         assert_eq!(rig.payloads_after(MINUTE).await, [2, 4, 5]);
+    });
+}
+
+#[test]
+fn the_holders_timer_keeps_no_callers_span_open() {
+    let _subscriber = tracing::subscriber::set_default(tracing_subscriber::registry());
+    testkit::run(async |kit| {
+        let (ring, rung) = std::sync::mpsc::channel();
+        let listener = async move |_| {
+            ring.send(tracing::Span::current().id()).unwrap();
+            Outcome::Done
+        };
+        let (_system, alarms) = start(Alarms::in_memory().deliver_to(listener)).await;
+        kit.settle().await;
+        let request = async { tokio::join!(alarms.set(Alarm::after(MINUTE, ())), alarms.status()) };
+        let (set, status) = request.instrument(tracing::info_span!("request")).await;
+        assert!(set.is_ok() && status.unwrap().pending == 1);
+        kit.advance(MINUTE).await;
+        assert_eq!(rung.try_recv(), Ok(None));
     });
 }
 

@@ -1,7 +1,7 @@
 //! What only alarms on a store do.
 
 use callboard::alarms::AlarmError;
-use callboard::store::{MIN_QUOTA, ScanLimit, StoreHandle, WriteBatch};
+use callboard::store::{Keyspace, MIN_QUOTA, ScanLimit, StoreHandle, WriteBatch};
 use serde::{Deserialize, Serialize};
 
 use super::*;
@@ -17,6 +17,10 @@ async fn with_store<H>(
     let store = app.child("store", Store::at(path).quota(quota));
     let added = add(&mut app, &store);
     (app.start().await.unwrap(), added)
+}
+
+async fn raw_rows(rig: &Rig) -> (System, Keyspace) {
+    with_store(rig, 1 << 30, |_, store| store.keyspace("alarms").unwrap()).await
 }
 
 #[test]
@@ -156,14 +160,62 @@ fn a_full_store_refuses_new_alarms_and_still_fires_and_cancels() {
 }
 
 #[test]
+fn finished_alarms_leave_no_rows_behind() {
+    on_a_store(async |rig| {
+        let (system, alarms) = rig.start().await;
+        rig.react(1, [retry()]);
+        rig.react(2, [retry(), reject()]);
+        let moved = alarms.set(rig.at(5, 3)).await.unwrap();
+        alarms.set_all([rig.at(1, 1), rig.at(1, 2).id("a"), rig.at(1, 4)]).await.unwrap();
+        for seconds in [9, 5, 7] {
+            assert!(alarms.move_to(&moved, rig.zero + SECOND * seconds).await.unwrap());
+        }
+        assert_eq!(rig.fired_after(MINUTE).await.last(), Some(&(3, 7)));
+        assert_eq!(alarms.purge_dead_letters(u64::MAX).await.unwrap(), 1);
+        system.shutdown().await.unwrap();
+
+        let (_system, keyspace) = raw_rows(&rig).await;
+        let rows = keyspace.scan("".., ScanLimit::default()).await.unwrap();
+        assert_eq!(Vec::from_iter(rows.into_iter().map(|row| row.key)), [b"l"]);
+    });
+}
+
+#[test]
+fn lost_totals_are_counted_again_and_a_newer_format_is_refused() {
+    on_a_store(async |rig| {
+        let overwrite_totals = async |value: Vec<u8>| {
+            let (system, keyspace) = raw_rows(&rig).await;
+            keyspace.put("l", value).await.unwrap();
+            system.shutdown().await.unwrap();
+        };
+        let (system, alarms) = rig.start().await;
+        rig.react(1, [reject()]);
+        alarms.set_all([rig.at(0, 1), rig.at(100, 2)]).await.unwrap();
+        rig.kit.advance(SECOND).await;
+        system.shutdown().await.unwrap();
+
+        overwrite_totals(b"garbled".into()).await;
+        let (system, alarms) = rig.start().await;
+        let status = alarms.status().await.unwrap();
+        assert_eq!((status.pending, status.dead_letters, status.damaged), (1, 1, 0));
+        system.shutdown().await.unwrap();
+
+        overwrite_totals(rmp_serde::to_vec(&(2, "anything")).unwrap()).await;
+        let mut app = Supervisor::new("app");
+        app.child("alarms", rig.alarms().deliver_to(rig.recorder.clone()));
+        let error = app.start().await.unwrap_err().to_string();
+        assert!(error.contains("format version 2, which needs a newer release"), "{error}");
+    });
+}
+
+#[test]
 fn lost_and_garbled_rows_are_counted_and_block_nothing() {
     on_a_store(async |rig| {
         let (system, alarms) = rig.start().await;
         alarms.set_all((1..=3).map(|n| rig.at(n, n))).await.unwrap();
         system.shutdown().await.unwrap();
 
-        let (system, keyspace) =
-            with_store(&rig, 1 << 30, |_, store| store.keyspace("alarms").unwrap()).await;
+        let (system, keyspace) = raw_rows(&rig).await;
         let rows = keyspace.scan("t".."u", ScanLimit::default()).await.unwrap();
         let mut harm = WriteBatch::new();
         harm.delete(&keyspace, &rows[0].key[..]).put(&keyspace, &rows[1].key[..], "garbled");

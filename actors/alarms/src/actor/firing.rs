@@ -49,11 +49,14 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
             this.timer = None;
             Box::pin(this.turn(cx)).await;
         };
+        // Each timer sets the next, so one that took a caller's span would keep it open for ever.
+        let no_span = tracing::dispatcher::set_default(&tracing::Dispatch::none());
         let timer = match wait.is_zero() {
             // A sleep would last until the timer's next millisecond.
             true => cx.when(tokio::task::yield_now(), turn),
             false => cx.when(cx.clock().sleep_until(deadline), turn),
         };
+        drop(no_span);
         if let Some((_, later)) = self.timer.replace((deadline, timer)) {
             later.cancel();
         }

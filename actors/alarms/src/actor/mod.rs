@@ -109,7 +109,10 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
     }
 
     fn publish_health(&mut self, cx: &Context<Self>) {
-        let dead = self.kept.shelf.status().dead_letters;
+        let AlarmsStatus { pending, dead_letters: dead, .. } = self.kept.shelf.status();
+        if pending == 0 {
+            self.kept.tally.last_error = None;
+        }
         let health = match (&self.trouble, &self.kept.tally.last_error) {
             (Some((why, _)), _) => Health::Failing(why.clone()),
             (None, Some(why)) => Health::Degraded(why.clone()),

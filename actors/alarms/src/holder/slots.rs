@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hint::black_box;
 use std::num::NonZeroU64;
 
-use crate::id::{Form, new_origin};
+use crate::id::{self, Form};
 use crate::time::Nanos;
 use crate::{AlarmId, Repeat};
 
@@ -63,7 +63,7 @@ pub(super) struct Slots<T> {
 impl<T> Slots<T> {
     pub fn new() -> Self {
         let (slots, free, chosen) = Default::default();
-        Self { slots, free, len: 0, chosen, origin: new_origin() }
+        Self { slots, free, len: 0, chosen, origin: id::random() }
     }
 
     pub fn len(&self) -> usize {

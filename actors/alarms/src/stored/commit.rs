@@ -5,7 +5,6 @@ use callboard_store::StoreError;
 use super::draft::Draft;
 use super::layout::{self, Ledger, Record};
 use super::{Claim, Stored};
-use crate::id::Form;
 use crate::shelf::{Change, Effect, Ended};
 use crate::time::{Nanos, Readings, since_epoch};
 use crate::{Alarm, AlarmError, AlarmId};
@@ -89,8 +88,8 @@ impl<T> Stored<T> {
         let value = layout::encode(&Record { due: None, failures: 0, repeat, payload });
         let is_new = alarm.id.is_none();
         let id = alarm.id.unwrap_or_else(|| {
-            self.generated += 1;
-            AlarmId(Form::Generated { origin: self.origin, serial: self.generated })
+            self.serial += 1;
+            layout::generate_id(due, self.serial)
         });
         Ok(Encoded { id, is_new, replaces: alarm.replaces, due, value })
     }
@@ -161,7 +160,7 @@ impl<T> Stored<T> {
             },
             Step::Set(Err(refusal)) => effect.error = Some(refusal.clone()),
             Step::Cancel(id) => {
-                if let Some(key) = draft.locate(id).await? {
+                if let Some(key) = draft.locate(id) {
                     draft.remove(id, key);
                     effect.count = 1;
                 }
@@ -181,10 +180,10 @@ impl<T> Stored<T> {
     async fn draft_set(
         &self,
         draft: &mut Draft<'_>,
-        Encoded { id, is_new, replaces, due, value }: &Encoded,
+        Encoded { id, replaces, due, value, .. }: &Encoded,
         full: Option<&StoreError>,
     ) -> Result<Result<AlarmId, AlarmError>, StoreError> {
-        let old = if *is_new { None } else { draft.locate(id).await? };
+        let old = draft.locate(id);
         if old.is_some() && !replaces && draft.find(id).await?.is_some() {
             return Ok(Ok(id.clone()));
         }

@@ -16,8 +16,8 @@ pub(super) struct Draft<'a> {
     pub ledger: Ledger,
     /// The rows to write, with `None` for one to delete.
     pub rows: BTreeMap<Key, Option<Vec<u8>>>,
-    /// Rows of the index, read ahead.
-    known: HashMap<Key, Option<Vec<u8>>>,
+    /// Where the store has some ids, read ahead.
+    known: HashMap<AlarmId, Option<Key>>,
     /// Whether it sets an alarm, and so needs room under the store's quota.
     pub grows: bool,
     purges: bool,
@@ -26,6 +26,16 @@ pub(super) struct Draft<'a> {
 /// A damaged row counts as missing, so that it blocks nothing. The store reports it.
 pub(super) async fn read(keyspace: &Keyspace, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
     Ok(keyspace.scan_intact(key..=key, ScanLimit::default()).await?.pop().map(|row| row.value))
+}
+
+async fn look_up(keyspace: &Keyspace, id: &AlarmId) -> Result<Option<Key>, StoreError> {
+    if let Some(home) = layout::home_key(id)
+        && read(keyspace, &home).await?.is_some()
+    {
+        return Ok(Some(home));
+    }
+    let index = layout::index_key(id);
+    Ok(read(keyspace, &index).await?.map(|place| layout::alarm_key(&place, &index)))
 }
 
 impl<'a> Draft<'a> {
@@ -39,30 +49,25 @@ impl<'a> Draft<'a> {
         &mut self,
         ids: impl Iterator<Item = &AlarmId>,
     ) -> Result<(), StoreError> {
-        let reads = ids
-            .map(layout::index_key)
-            .map(async |key| read(self.keyspace, &key).await.map(|place| (key, place)));
+        let reads =
+            ids.map(async |id| look_up(self.keyspace, id).await.map(|key| (id.clone(), key)));
         self.known = try_join_all(reads).await?.into_iter().collect();
         Ok(())
     }
 
-    async fn get(&self, key: &Key) -> Result<Option<Vec<u8>>, StoreError> {
-        match self.rows.get(key).or_else(|| self.known.get(key)) {
-            Some(value) => Ok(value.clone()),
-            None => read(self.keyspace, key).await,
-        }
+    /// The key of a pending alarm whose id has been read ahead.
+    pub fn locate(&self, id: &AlarmId) -> Option<Key> {
+        self.known.get(id).cloned().flatten()
     }
 
-    /// The key of a pending alarm.
-    pub async fn locate(&self, id: &AlarmId) -> Result<Option<Key>, StoreError> {
-        let index = layout::index_key(id);
-        Ok(self.get(&index).await?.map(|place| layout::alarm_key(&place, &index)))
-    }
-
-    /// The key and record of a pending alarm.
+    /// The same, with its record.
     pub async fn find(&self, id: &AlarmId) -> Result<Option<(Key, Record)>, StoreError> {
-        let Some(key) = self.locate(id).await? else { return Ok(None) };
-        Ok(self.get(&key).await?.map(|value| (key, Record::salvage(&value))))
+        let Some(key) = self.locate(id) else { return Ok(None) };
+        let value = match self.rows.get(&key) {
+            Some(drafted) => drafted.clone(),
+            None => read(self.keyspace, &key).await?,
+        };
+        Ok(value.map(|value| (key, Record::salvage(&value))))
     }
 
     pub fn add(&mut self, id: &AlarmId, due: Nanos, value: Vec<u8>) {
@@ -70,16 +75,27 @@ impl<'a> Draft<'a> {
     }
 
     fn add_on(&mut self, dial: Dial, at: Nanos, id: &AlarmId, value: Vec<u8>) {
-        let (place, index) = (layout::place(dial, at), layout::index_key(id));
-        self.rows.insert(layout::alarm_key(&place, &index), Some(value));
-        self.rows.insert(index, Some(place));
+        let place = layout::place(dial, at);
+        let key = layout::alarm_key(&place, &layout::index_key(id));
+        self.index(id, &key, Some(place));
+        self.rows.insert(key, Some(value));
         self.ledger.pending += 1;
     }
 
     pub fn remove(&mut self, id: &AlarmId, key: Key) {
+        self.index(id, &key, None);
         self.rows.insert(key, None);
-        self.rows.insert(layout::index_key(id), None);
         self.ledger.pending = self.ledger.pending.saturating_sub(1);
+    }
+
+    /// Notes that the alarm has come to `key`, or with no `place`, that it has left.
+    fn index(&mut self, id: &AlarmId, key: &Key, place: Option<Vec<u8>>) {
+        if let Some(known) = self.known.get_mut(id) {
+            *known = place.is_some().then(|| key.clone());
+        }
+        if layout::home_key(id).as_ref() != Some(key) {
+            self.rows.insert(layout::index_key(id), place);
+        }
     }
 
     /// Ends an attempt at the alarm in the row `key`.

@@ -1,5 +1,6 @@
 //! The keys and values in a holder's keyspace. `docs/alarms.md` has them as a table.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
@@ -50,6 +51,19 @@ pub(super) fn index_key(id: &AlarmId) -> Key {
 
 pub(super) fn alarm_key(place: &[u8], index_key: &[u8]) -> Key {
     [place, &index_key[1..]].concat()
+}
+
+/// A new id, which carries its alarm's due time if that fits.
+pub(super) fn generate_id(due: Nanos, serial: u64) -> AlarmId {
+    let origin = u64::try_from(due).ok().and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MIN);
+    AlarmId(Form::Generated { origin, serial })
+}
+
+/// The key that a generated id names by itself. While its alarm is there it needs no row in the
+/// index, which halves the work for most alarms.
+pub(super) fn home_key(id: &AlarmId) -> Option<Key> {
+    let Form::Generated { origin, .. } = id.0 else { return None };
+    Some(alarm_key(&place(Dial::Wall, origin.get().into()), &index_key(id)))
 }
 
 pub(super) fn time_in(key: &[u8]) -> Nanos {

@@ -11,7 +11,6 @@ mod ledger;
 mod window;
 
 use std::collections::HashMap;
-use std::num::NonZeroU64;
 use std::time::SystemTime;
 
 use callboard_store::{Keyspace, Row, ScanLimit, StoreError};
@@ -38,10 +37,10 @@ pub(crate) struct Stored<T> {
     claims: u64,
     /// Whether memory is known to agree with the disk. A write that failed may have been stored.
     in_step: bool,
-    /// Added to the actor's steady time to make the store's, which runs on from one process to the next.
+    /// Added to the actor's steady time to make the store's, which outlasts the process.
     steady_shift: Option<Nanos>,
-    origin: NonZeroU64,
-    generated: u64,
+    /// Of the last generated id. It starts at random, so that no two runs give the same id.
+    serial: u64,
 }
 
 /// One attempt at the alarm in a row. Any change to the row makes it void.
@@ -66,8 +65,7 @@ impl<T> Stored<T> {
             claims: 0,
             in_step: false,
             steady_shift: None,
-            origin: id::new_origin(),
-            generated: 0,
+            serial: id::random().get() / 2,
         }
     }
 
@@ -202,8 +200,9 @@ impl<T: 'static> Shelf<T> for Stored<T> {
     }
 
     async fn due(&self, id: AlarmId) -> Result<Option<SystemTime>, StoreError> {
-        let found = Draft::new(&self.keyspace, self.ledger).find(&id).await?;
-        Ok(found.map(|(key, record)| time::time(record.due(&key))))
+        let mut draft = Draft::new(&self.keyspace, self.ledger);
+        draft.read_ahead([&id].into_iter()).await?;
+        Ok(draft.find(&id).await?.map(|(key, record)| time::time(record.due(&key))))
     }
 
     async fn dead_letters(&self, after: u64) -> Result<Vec<DeadLetter<T>>, StoreError> {
