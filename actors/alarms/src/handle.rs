@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use callboard_runtime::{ActorHandle, CallError, Handle};
 use jiff::SignedDuration;
 
-use crate::actor::{ROUND, Request};
+use crate::actor::{PART, Request};
 use crate::shelf::{Change, Effect};
 use crate::{Alarm, AlarmError, AlarmId, DeadLetter, Moment, SetAllError};
 
@@ -56,13 +56,13 @@ impl<T: Send + 'static> AlarmsHandle<T> {
         alarms: impl IntoIterator<Item = Alarm<T>>,
     ) -> Result<u64, SetAllError> {
         let (mut alarms, mut set) = (alarms.into_iter().fuse(), 0);
-        let mut part: Vec<_> = alarms.by_ref().take(ROUND).collect();
+        let mut part: Vec<_> = alarms.by_ref().take(PART).collect();
         while !part.is_empty() {
             let unanswered = |error: CallError| SetAllError { set, error: error.into() };
             let call = self.0.call(|reply| Request::Change(Change::Set(part), reply));
             let answer = call.send().await.map_err(unanswered)?;
             // Gathered while the holder works on the last part, but sent only if that is set.
-            part = alarms.by_ref().take(ROUND).collect();
+            part = alarms.by_ref().take(PART).collect();
             let effect = answer.await.map_err(unanswered)?;
             set += effect.count;
             if let Some(error) = effect.error {

@@ -53,6 +53,8 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
     type Ticket = Ticket;
 
     const AT_STOP: &'static str = "dropped, as they were only in memory";
+    /// Few enough that their slots are still in the processor's caches.
+    const ROUND: usize = 512;
 
     fn recall(&mut self, now: Readings) {
         self.holder.recall_at(now);
@@ -85,8 +87,7 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
         while batch.has_room()
             && let Some(ticket) = self.holder.next_ticket(now)
         {
-            let alarm = self.holder.copy(&ticket);
-            batch.push(ticket, alarm);
+            batch.push(ticket, |ticket| self.holder.copy(ticket));
         }
     }
 

@@ -1,5 +1,6 @@
 //! What the actor needs from the place where alarms are kept.
 
+use std::iter;
 use std::time::SystemTime;
 
 use callboard_runtime::Outcome;
@@ -20,6 +21,9 @@ pub(crate) trait Shelf<T>: Send + 'static {
 
     /// What becomes of pending alarms at a stop, for the shutdown report.
     const AT_STOP: &'static str;
+
+    /// How many alarms are fired before their outcomes are settled.
+    const ROUND: usize;
 
     /// Takes back the alarms whose tickets were lost with an earlier incarnation.
     fn recall(&mut self, now: Readings);
@@ -95,13 +99,14 @@ impl<K, T> Batch<K, T> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, ticket: K, alarm: Fired<T>) {
+    pub fn push(&mut self, ticket: K, alarm: impl FnOnce(&K) -> Fired<T>) {
+        // Unlike `push`, this grows the list first and then writes the alarm in place.
+        self.alarms.extend(iter::once_with(|| alarm(&ticket)));
+        self.tickets.push(ticket);
         // Each failure halves an alarm's batches, so that one which always fails ends up alone and
         // holds no other back.
-        self.room = self.room.min(self.size.unbounded_shr(alarm.attempt - 1));
-        self.tickets.push(ticket);
-        // Unlike `push`, this grows the list first and then writes the alarm in place.
-        self.alarms.extend(std::iter::once(alarm));
+        let failures = self.alarms.last().map_or(0, |alarm| alarm.attempt - 1);
+        self.room = self.room.min(self.size.unbounded_shr(failures));
     }
 }
 

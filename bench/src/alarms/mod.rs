@@ -21,12 +21,13 @@ const BATCH: usize = 1024;
 
 pub fn rows() -> Vec<Row> {
     vec![
-        ranges("range", Some(2.0), MILLION),
-        ranges("range-10x", None, 10 * MILLION).slow(),
-        in_bulk("alarms", Some(2.0), MILLION, SECOND),
-        in_bulk("alarms-10x", None, 10 * MILLION, SECOND).slow(),
+        Row::new("range", Some(2.0), || range::ours(&offsets(MILLION, range::SPAN)))
+            .peer("BinaryHeap", || range::heap(&offsets(MILLION, range::SPAN))),
+        tenfold("range-10x", |count| range::ours(&offsets(count, range::SPAN))),
+        in_bulk("alarms", Some(2.0), SECOND),
+        tenfold("alarms-10x", |count| ours::in_bulk(Home::Memory, &offsets(count, SECOND))),
         // Only ours are spread over the day, which favours the peer.
-        in_bulk("alarms-day", None, MILLION, DAY),
+        in_bulk("alarms-day", None, DAY),
         Row::new("alarms-single", None, || ours::singly(Home::Memory, &offsets(100_000, SECOND)))
             .peer("DelayQueue in a task", || delay_queue::singly(&offsets(100_000, SECOND))),
         Row::new("alarms-cancel", None, || ours::cancel(&offsets(100_000, DAY)))
@@ -45,14 +46,14 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn ranges(name: &'static str, target: Option<f64>, count: usize) -> Row {
-    Row::new(name, target, move || range::ours(&offsets(count, range::SPAN)))
-        .peer("BinaryHeap", move || range::heap(&offsets(count, range::SPAN)))
+/// Ten million items beside our own one million, so a ratio under 0.67 is too steep a growth.
+fn tenfold(name: &'static str, run: fn(usize) -> Cost) -> Row {
+    Row::new(name, None, move || run(10 * MILLION)).slow().peer("ours at 1x", move || run(MILLION))
 }
 
-fn in_bulk(name: &'static str, target: Option<f64>, count: usize, spread: Duration) -> Row {
-    Row::new(name, target, move || ours::in_bulk(Home::Memory, &offsets(count, spread)))
-        .peer("DelayQueue", move || delay_queue::in_bulk(&offsets(count, SECOND)))
+fn in_bulk(name: &'static str, target: Option<f64>, spread: Duration) -> Row {
+    Row::new(name, target, move || ours::in_bulk(Home::Memory, &offsets(MILLION, spread)))
+        .peer("DelayQueue", || delay_queue::in_bulk(&offsets(MILLION, SECOND)))
 }
 
 /// Random times within `spread`, in nanoseconds. Each is also its alarm's payload.

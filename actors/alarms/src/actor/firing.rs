@@ -6,7 +6,7 @@ use callboard_runtime::{Backoff, Context, Outcome};
 use callboard_store::StoreError;
 use futures_util::FutureExt;
 
-use super::{Driver, ROUND};
+use super::Driver;
 use crate::shelf::{Batch, Ended, Shelf};
 use crate::time;
 use crate::{AlarmId, Fired};
@@ -64,18 +64,19 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
 
     /// Starts what calls it can, and gives the wait for the next turn, if time is what it waits for.
     fn fire(&mut self, cx: &mut Context<Self>) -> Option<Duration> {
-        let (now, mut fired, mut expected) = (self.now(cx), 0, 0);
-        while fired < ROUND && self.has_room() {
-            let mut batch = Batch::new(self.settings.batch_size, expected);
+        let (now, mut fired) = (self.now(cx), 0);
+        while fired < S::ROUND && self.has_room() {
+            let mut batch = Batch::new(self.settings.batch_size, self.last_batch);
             self.kept.shelf.take(&mut batch, now);
             let Batch { tickets, alarms, unreadable, .. } = batch;
             for (ticket, id, why) in unreadable {
                 self.end(vec![ticket], &id, Outcome::Reject(why), cx);
             }
+            self.last_batch = alarms.len();
             if alarms.is_empty() {
                 break;
             }
-            (fired, expected) = (fired + alarms.len(), alarms.len());
+            fired += alarms.len();
             self.call(tickets, alarms, cx);
         }
         if !self.ended.is_empty() {

@@ -18,8 +18,8 @@ use crate::shelf::{Change, Effect, Ended, Shelf};
 use crate::time::{self, Readings};
 use crate::{AlarmId, AlarmsStatus, DeadLetter};
 
-/// How many alarms are set, or fired, before the actor looks up from them.
-pub(crate) const ROUND: usize = 4096;
+/// How many alarms are set in one commit, or in one part of a bulk set.
+pub(crate) const PART: usize = 4096;
 /// How long a stop waits for calls of the listener. It must leave time for the last commit.
 const GRACE: Duration = Duration::from_secs(2);
 const PURGE: &str = "purge dead letters";
@@ -52,6 +52,8 @@ pub(crate) struct Driver<T, S: Shelf<T>> {
     weight: usize,
     calls: HashMap<u64, Task>,
     calls_made: u64,
+    /// Its length, which the next is likely to share.
+    last_batch: usize,
     /// These keep their places among the calls until they are settled, which bounds them.
     ended: Vec<Ended<S::Ticket>>,
     timer: Option<(Instant, Task)>,
@@ -73,6 +75,7 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
             weight: 0,
             calls: HashMap::new(),
             calls_made: 0,
+            last_batch: 0,
             ended: Vec::new(),
             timer: None,
             trouble: None,
@@ -140,7 +143,7 @@ impl<T: Send + 'static, S: Shelf<T>> Actor for Driver<T, S> {
 
     async fn handle(&mut self, request: Request<T>, cx: &mut Context<Self>) {
         // So that a question is answered in the light of all that came before it.
-        if !matches!(request, Request::Change(..)) || self.weight >= ROUND {
+        if !matches!(request, Request::Change(..)) || self.weight >= PART {
             self.turn(cx).await;
         }
         match request {

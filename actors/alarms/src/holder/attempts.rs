@@ -39,12 +39,9 @@ impl<T: Clone> Holder<T> {
     #[inline(always)]
     pub(crate) fn copy(&self, Ticket(mark): &Ticket) -> Fired<T> {
         let slot = self.slots.get(mark.slot);
-        Fired {
-            due: time::time(slot.due()),
-            id: self.slots.id(mark.slot),
-            attempt: slot.failures.saturating_add(1),
-            payload: slot.payload.clone().expect("a valid mark's slot is in use"),
-        }
+        let payload = slot.payload.clone().expect("a valid mark's slot is in use");
+        let (due, attempt) = (time::time(slot.due()), slot.failures.saturating_add(1));
+        Fired { id: self.slots.id(mark.slot), due, attempt, payload }
     }
 
     /// Ends an attempt: the alarm is finished, set for its next run or attempt, or handed back if

@@ -84,8 +84,10 @@ impl<T> Slots<T> {
     pub fn id(&self, slot: u32) -> AlarmId {
         let Slot { extras, generation, .. } = self.get(slot);
         let serial = u64::from(*generation) << 32 | u64::from(slot);
-        let chosen = extras.as_ref().and_then(|extras| extras.chosen.clone());
-        chosen.unwrap_or(AlarmId(Form::Generated { origin: self.origin, serial }))
+        match extras.as_deref() {
+            Some(Extras { chosen: Some(id), .. }) => id.clone(),
+            _ => AlarmId(Form::Generated { origin: self.origin, serial }),
+        }
     }
 
     #[inline]

@@ -138,6 +138,7 @@ impl<T: 'static> Shelf<T> for Stored<T> {
     type Ticket = Claim;
 
     const AT_STOP: &'static str = "left on disk";
+    const ROUND: usize = 4096;
 
     fn recall(&mut self, _: Readings) {
         self.out.clear();
@@ -182,7 +183,7 @@ impl<T: 'static> Shelf<T> for Stored<T> {
             let claim = Claim { key: key.clone(), number: self.claims };
             batch.bytes += window::weight(&key, &value);
             match self.decode(&key, &value) {
-                Ok(alarm) => batch.push(claim, alarm),
+                Ok(alarm) => batch.push(claim, |_| alarm),
                 Err(how) => {
                     let why = format!("the alarm cannot be decoded: {how}");
                     batch.unreadable.push((claim, layout::id_in(&key), why));
