@@ -1,0 +1,171 @@
+//! Alarms in memory, as a plain state machine.
+
+mod attempts;
+mod chain;
+mod slots;
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use callboard_runtime::Backoff;
+
+pub use self::attempts::Ticket;
+use self::chain::Chain;
+use self::slots::{Mark, Slots};
+use crate::fate::DEFAULT_BACKOFF;
+use crate::shelf::Effect;
+use crate::time::{self, Dial, Nanos, Readings};
+use crate::{Alarm, AlarmError, AlarmId, Moment, Now};
+
+pub(crate) const DEFAULT_LIMIT: u64 = 10_000_000;
+/// Void marks are swept out of the chains once they outnumber the alarms by this many.
+const SWEEP_SLACK: usize = 1024;
+
+/// Holds alarms for any time, past or future. It reads no clock and sets no timer:
+/// [`Alarms`](crate::Alarms) is the actor that drives one for you.
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+///
+/// use callboard_alarms::{Alarm, Holder, Now};
+/// use callboard_runtime::Outcome;
+///
+/// let (start, minute) = (SystemTime::now(), Duration::from_secs(60));
+/// let after = |steady| Now { wall: start + steady, steady };
+/// let mut holder = Holder::new();
+/// holder.set(Alarm::after(minute, "tea"), after(Duration::ZERO))?;
+/// assert_eq!(holder.time_to_next(after(Duration::ZERO)), Some(minute));
+///
+/// let (ticket, alarm) = holder.take(after(minute)).unwrap();
+/// assert_eq!(alarm.payload, "tea");
+/// holder.settle(ticket, &Outcome::Done, after(minute));
+/// assert!(holder.is_empty());
+/// # Ok::<(), callboard_alarms::AlarmError>(())
+/// ```
+pub struct Holder<T> {
+    slots: Slots<T>,
+    /// By [`Dial`]. A cancelled or moved alarm leaves a void mark behind.
+    chains: [Chain<Mark>; 2],
+    backoff: Backoff,
+    limit: u64,
+}
+
+impl<T> Default for Holder<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Holder<T> {
+    /// No alarms.
+    pub fn new() -> Self {
+        let chains = [Chain::new(), Chain::new()];
+        Self { slots: Slots::new(), chains, backoff: DEFAULT_BACKOFF, limit: DEFAULT_LIMIT }
+    }
+
+    /// The waits between attempts at one alarm. The default doubles from 1 s to 5 min.
+    #[must_use]
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.backoff = backoff;
+        self
+    }
+
+    /// The most pending alarms. The default is ten million, and it counts as at most two billion.
+    #[must_use]
+    pub fn limit(mut self, alarms: u64) -> Self {
+        self.limit = alarms.min(2_000_000_000);
+        self
+    }
+
+    /// How many alarms are pending, counting those that are taken and not settled.
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether none is pending.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Sets `alarm`, and gives its id.
+    pub fn set(&mut self, alarm: Alarm<T>, now: Now) -> Result<AlarmId, AlarmError> {
+        let slot = self.place(alarm, now.readings()).map_err(|refusal| *refusal)?;
+        Ok(self.slots.id(slot))
+    }
+
+    /// Sets `alarms` until one is refused.
+    pub(crate) fn set_all(&mut self, alarms: Vec<Alarm<T>>, now: Readings) -> Effect {
+        let (mut count, mut last) = (0, None);
+        let placed = alarms.into_iter().try_for_each(|alarm| {
+            self.place(alarm, now).map(|slot| (count, last) = (count + 1, Some(slot)))
+        });
+        let error = placed.err().map(|refusal| *refusal);
+        Effect { count, id: last.map(|slot| self.slots.id(slot)), error }
+    }
+
+    /// The error is boxed so that the result fits in registers.
+    #[inline(always)]
+    fn place(&mut self, alarm: Alarm<T>, now: Readings) -> Result<u32, Box<AlarmError>> {
+        let due = alarm.admit(now.wall)?;
+        let Alarm { id, repeat, replaces, payload, .. } = alarm;
+        // Dropped last, since its destructor is the application's code.
+        let _replaced = match id.as_ref().and_then(|id| self.slots.find(id)) {
+            Some(slot) if replaces => self.slots.remove(slot),
+            Some(slot) => return Ok(slot),
+            None if (self.len() as u64) < self.limit => None,
+            None => return Err(AlarmError::Full(self.limit).into()),
+        };
+        let slot = self.slots.insert(id, repeat, payload);
+        self.start_run(slot, due);
+        Ok(slot)
+    }
+
+    /// Removes an alarm, and gives its payload if it was pending.
+    pub fn cancel(&mut self, id: impl Into<AlarmId>) -> Option<T> {
+        self.slots.remove(self.slots.find(&id.into())?)
+    }
+
+    /// Makes an alarm due at `time`, from its first attempt, and says whether it was pending.
+    pub fn move_to(&mut self, id: impl Into<AlarmId>, time: impl Moment) -> bool {
+        let due = time::since_epoch(time.system_time());
+        self.slots.find(&id.into()).map(|slot| self.start_run(slot, due)).is_some()
+    }
+
+    /// When an alarm is or was due, if it is pending.
+    pub fn due(&self, id: impl Into<AlarmId>) -> Option<SystemTime> {
+        self.slots.find(&id.into()).map(|slot| time::time(self.slots.get(slot).due()))
+    }
+
+    /// How long to wait before the next [`take`](Self::take), or `None` if nothing is waiting. It
+    /// is never too long, but after a cancel or a move it can be too short.
+    pub fn time_to_next(&self, now: Now) -> Option<Duration> {
+        self.sooner(now.readings()).map(|(_, wait)| time::duration(wait))
+    }
+
+    #[inline]
+    pub(crate) fn sooner(&self, now: Readings) -> Option<(Dial, Nanos)> {
+        let [wall, steady] = &self.chains;
+        now.sooner(wall.first(), steady.first())
+    }
+
+    #[inline]
+    fn start_run(&mut self, slot: u32, due: Nanos) {
+        self.slots.get_mut(slot).start_run(due);
+        self.arm(slot, Dial::Wall, due);
+    }
+
+    #[inline]
+    fn arm(&mut self, slot: u32, dial: Dial, at: Nanos) {
+        let (mark, chain) = (self.slots.mark(slot), &mut self.chains[dial as usize]);
+        chain.push(at, mark);
+        if chain.len() > 2 * self.slots.len() + SWEEP_SLACK {
+            chain.retain(|mark| self.slots.is_valid(*mark));
+        }
+    }
+}
+
+impl<T> fmt::Debug for Holder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Holder({} alarms)", self.len())
+    }
+}
