@@ -9,6 +9,7 @@ use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
 use collector::{Answer, Collector};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const MIB: usize = 1 << 20;
@@ -319,4 +320,99 @@ fn a_write_that_fails_is_reported_and_what_was_acknowledged_is_kept() {
     let acknowledged: usize =
         str::from_utf8(&output.stdout).unwrap().lines().last().unwrap().parse().unwrap();
     assert!(site.backlog().starts_with(lines[..acknowledged].concat().as_bytes()));
+}
+
+impl Site {
+    /// Runs `callboard outbox` on the store, and gives what it printed.
+    fn outbox(&self, arguments: &str) -> String {
+        let output = self.try_outbox(arguments);
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn try_outbox(&self, arguments: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_callboard"));
+        command.current_dir(&self.0).arg("outbox").args(arguments.split(' '));
+        command.args(["--store", "store"]).output().unwrap()
+    }
+
+    /// Delivered, pending, dead, trimmed and damaged, which must add up to what was accepted.
+    fn ledger(&self) -> [u64; 5] {
+        let status: Value = serde_json::from_str(&self.outbox("status --json")).unwrap();
+        let counts = ["delivered", "pending", "dead", "trimmed", "damaged"];
+        let counts = counts.map(|name| status[name].as_u64().unwrap());
+        assert_eq!(status["accepted"], counts.iter().sum::<u64>());
+        counts
+    }
+}
+
+#[test]
+fn rejected_lines_exit_3_and_can_be_listed_replayed_and_purged() {
+    let collector = Collector::scripted(|request| match request.text().contains("bad") {
+        true => Answer::Full(400, "".into(), "\u{1b}[2Jno\nthanks".into()),
+        false => Answer::Status(200),
+    });
+    let site = Site::new();
+    let output = site.ship("good\nbad 1\nbad 2\nfine\n", &collector.url, &["--batch", "1"]);
+    assert_eq!((output.status.code(), site.ledger()), (Some(3), [2, 0, 2, 0, 0]));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("dead letters: 2"));
+    assert!(site.ship("more\n", &collector.url, &[]).status.success());
+
+    let listed = site.outbox("dead");
+    assert!(
+        listed.lines().count() == 2 && listed.contains("400") && !listed.contains('\u{1b}'),
+        "{listed}"
+    );
+    let letter: Value = serde_json::from_str(&site.outbox("dead --json --id 1")).unwrap();
+    assert_eq!((&letter["items"], &letter["status"]), (&json!(["bad 2"]), &json!(400)));
+    assert_eq!(site.outbox("purge --id 0"), "items purged: 1\n");
+    assert_eq!(site.outbox("replay --json"), "{\"replayed\":1}\n");
+    assert_eq!(site.ledger(), [3, 1, 0, 1, 0]);
+    assert_eq!((site.backlog(), site.ledger()), (b"bad 2\n".into(), [4, 0, 0, 1, 0]));
+}
+
+#[test]
+fn status_gives_a_lane_s_oldest_item_and_last_error_and_makes_no_store() {
+    let (site, collector) = (Site::new(), Collector::always(Answer::Status(503)));
+    assert_refused(&site.try_outbox("status"), "cannot open the store");
+    assert_eq!(fs::read_dir(&site.0).unwrap().count(), 0);
+    let mut ship = site.follow(&collector.url, &["--batch", "1"]);
+    ship.write("a\nb\n");
+    ship.await_ack(2);
+    let _failed_twice = (collector.next(), collector.next());
+    assert_refused(&site.try_outbox("status"), "in use");
+    Command::new("kill").arg(ship.process.id().to_string()).status().unwrap();
+    ship.process.wait().unwrap();
+
+    assert_eq!(site.ledger(), [0, 2, 0, 0, 0]);
+    let status: Value = serde_json::from_str(&site.outbox("status --json")).unwrap();
+    assert!(status["lanes"][0]["oldest_age_seconds"].as_f64().unwrap() > 0.0);
+    assert!(status["lanes"][0]["last_error"].as_str().unwrap().contains("503"));
+    assert!(site.outbox("status").contains("2 pending, 0 dead, oldest"));
+}
+
+#[test]
+fn gzip_compresses_each_body() {
+    let collector = Collector::accepting();
+    assert!(Site::new().ship("a\nb\n", &collector.url, &["--gzip"]).status.success());
+    let request = collector.next();
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(&request.body[..])).unwrap();
+    assert_eq!((&*text, request.headers("content-encoding")), ("a\nb\n", vec!["gzip"]));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_larger_than_the_quota_is_shipped_within_it() {
+    use std::os::unix::fs::MetadataExt;
+    let (site, mut random) = (Site::new(), fastrand::Rng::with_seed(3));
+    let line = |_| format!("{:032x}{:032x}\n", random.u128(..), random.u128(..));
+    let (lines, store) = ((0..200_000).map(line).collect::<String>(), site.0.path().join("store"));
+    // It takes one batch at a time, and each only once it has seen how large the store is.
+    let collector = Collector::scripted(move |_| {
+        let fits = fs::metadata(&store).unwrap().blocks() * 512 <= 7 << 20;
+        Answer::Status(if fits { 200 } else { 400 })
+    });
+    assert_refused(&site.ship("", &collector.url, &["--quota", "1MB"]), "at least 8388608 bytes");
+    assert!(site.ship(&lines, &collector.url, &["--quota", "8MiB"]).status.success());
+    assert!(collector.bodies() == lines.as_bytes());
 }

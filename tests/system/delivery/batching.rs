@@ -85,7 +85,7 @@ fn bounds_and_deletes_cost_no_commit_of_their_own() {
         for item in numbers(0..50) {
             outbox.push(&item).await.unwrap();
         }
-        outbox.flush().await.unwrap();
+        rig.kit.settle().await;
         let report = rig.inspect().report("shop/clicks/store").await.unwrap();
         assert_eq!(
             (report.get("commits"), rig.recorder.items()),

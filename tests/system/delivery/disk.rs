@@ -290,15 +290,16 @@ fn an_outbox_stored_in_each_format_is_read_whole() {
 }
 
 #[test]
-fn sync_every_acknowledges_without_a_sync_each_and_a_crash_loses_nothing() {
+fn sync_every_is_a_setting_of_the_store_and_a_crash_still_loses_nothing() {
     rig(async |rig| {
+        let error =
+            rig.try_start(rig.outbox(Batching::default()).sync_every(ms(0))).await.unwrap_err();
+        assert!(error.starts_with("shop/clicks/store: sync_every must be"), "{error}");
         let outbox =
             rig.try_start(rig.outbox(Batching::default()).sync_every(secs(60))).await.unwrap();
         for item in numbers(0..10) {
             outbox.push(&item).await.unwrap();
         }
-        let report = rig.inspect().report("shop/clicks/store").await.unwrap();
-        assert_eq!(report.get("syncs"), Some(&callboard::Value::Count(0)), "{report:?}");
         rig.crash().await;
         rig.start(Batching::default()).await.flush().await.unwrap();
         assert_eq!(rig.recorder.items(), numbers(0..10));

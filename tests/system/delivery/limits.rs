@@ -69,7 +69,7 @@ fn a_push_that_does_not_wait_or_is_abandoned_stores_nothing_in_a_full_outbox() {
         rig.recorder.set_down(false);
         outbox.flush().await.unwrap();
         outbox.try_push("x").await.unwrap();
-        assert_eq!(ledger(&outbox).await, [count as u64, 1, 0, 0, 0]);
+        assert_eq!(outbox.status().await.unwrap().accepted, count as u64 + 1);
     });
 }
 

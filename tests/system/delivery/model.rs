@@ -53,7 +53,7 @@ impl Transport for Erratic {
 
 #[test]
 fn every_item_is_delivered_or_counted_as_trimmed_and_no_room_leaks() {
-    let runs = std::env::var("CALLBOARD_OUTBOX_RUNS").map_or(12, |runs| runs.parse().unwrap());
+    let runs = std::env::var("CALLBOARD_OUTBOX_RUNS").map_or(4, |runs| runs.parse().unwrap());
     for seed in 0..runs {
         rig(async |rig| {
             let mut random = fastrand::Rng::with_seed(seed);

@@ -104,6 +104,9 @@ impl OutboxActor {
             return Ok(());
         }
         if commit.is_stuck {
+            // Delivery goes on, so a flush can end without a write.
+            let flushes = std::mem::take(&mut commit.waiting.flushes);
+            self.arrive(Riders { flushes, ..Riders::default() });
             self.fail_pushes();
             return Ok(());
         }

@@ -72,7 +72,7 @@ impl Slot {
 
     /// Tells a push to wait for room. Only delivery makes room, so the open batch closes.
     pub(super) fn turn_away(&mut self, waiting: Waiting, needs: u64) {
-        self.open.flush |= self.backlog.unbatched() > 0;
+        self.open.flush = true;
         waiting.reply.send(Ok(Pushed::Full(self.signal(Some(needs)))));
     }
 
