@@ -9,6 +9,15 @@ struct Actors;
 #[doc = include_str!("../docs/alarms.md")]
 struct Alarms;
 
+#[doc = include_str!("../docs/batching.md")]
+struct Batching;
+
+#[doc = include_str!("../docs/http.md")]
+struct Http;
+
+#[doc = include_str!("../docs/lanes.md")]
+struct Lanes;
+
 #[doc = include_str!("../docs/delivery.md")]
 struct Delivery;
 

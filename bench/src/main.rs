@@ -3,6 +3,7 @@
 mod actors;
 mod alarms;
 mod events;
+mod lanes;
 mod measure;
 mod priority;
 mod queue;
@@ -49,11 +50,17 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<(), BoxError> {
-    let known: Vec<Row> =
-        [actors::rows(), queue::rows(), ship::rows(), alarms::rows(), priority::rows()]
-            .into_iter()
-            .flatten()
-            .collect();
+    let known: Vec<Row> = [
+        actors::rows(),
+        queue::rows(),
+        ship::rows(),
+        lanes::rows(),
+        alarms::rows(),
+        priority::rows(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let mut chosen = Vec::new();
     for name in &options.rows {
         chosen.push(known.iter().find(|row| row.name == name).ok_or_else(|| {

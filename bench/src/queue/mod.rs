@@ -9,7 +9,7 @@ use callboard::BoxError;
 
 use self::peers::{QueueFile, Sqlite, SqliteSegments};
 use crate::events::{self, Events};
-use crate::measure::Row;
+use crate::measure::{Cost, Row};
 
 const TASKS: usize = 256;
 
@@ -22,7 +22,9 @@ pub fn rows() -> Vec<Row> {
                 peers::in_commits::<SqliteSegments>(&segments, 1000)
             }),
         in_commits("queue-single", Some(0.9), lazy(|| events::json(2000)), 1),
-        many_tasks(lazy(|| events::json(TASKS * 400))),
+        many_tasks("queue-many", Some(1.2), ours::many_tasks),
+        many_tasks("queue-lanes", None, ours::many_lanes),
+        many_tasks("queue-ids", None, ours::with_ids),
         in_commits("queue-noise", None, lazy(|| events::noise(200_000, 200)), 1000),
         in_commits("queue-tiny", None, lazy(|| events::noise(400_000, 1)), 1000),
         in_commits("queue-huge", None, lazy(|| events::noise(100, 1_000_000)), 1),
@@ -43,9 +45,10 @@ fn in_commits(name: &'static str, target: Option<f64>, events: Input, each: usiz
         .peer("sqlite", move || peers::in_commits::<Sqlite>(&c, each))
 }
 
-fn many_tasks(events: Input) -> Row {
+fn many_tasks(name: &'static str, target: Option<f64>, ours: fn(&Events) -> Cost) -> Row {
+    let events = lazy(|| events::json(TASKS * 400));
     let [a, b, c] = [(); 3].map(|()| events.clone());
-    Row::new("queue-many", Some(1.2), move || ours::many_tasks(&a))
+    Row::new(name, target, move || ours(&a))
         .peer("queue-file", move || peers::many_tasks::<QueueFile>(&b))
         .peer("sqlite", move || peers::many_tasks::<Sqlite>(&c))
 }

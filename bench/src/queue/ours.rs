@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use callboard::BoxError;
-use callboard::delivery::Lines;
+use callboard::delivery::{LaneHandle, Lines};
 use callboard::prelude::*;
 
 use super::{Sink, push_from_tasks};
@@ -26,9 +26,44 @@ pub fn many_tasks(events: &Events) -> Cost {
     run(events, 1000, |events, outbox| async move { push_from_tasks(&events, outbox).await })
 }
 
+/// The same, with each event going to one of 5,000 lanes.
+pub fn many_lanes(events: &Events) -> Cost {
+    run(events, 1000, |events, outbox| async move {
+        let lanes = (0..5000).map(|n| outbox.lane(n.to_string())).collect();
+        push_from_tasks(&events, Spread(lanes)).await
+    })
+}
+
+/// The same, with each event as its own id.
+pub fn with_ids(events: &Events) -> Cost {
+    run(
+        events,
+        1000,
+        |events, outbox| async move { push_from_tasks(&events, WithIds(outbox)).await },
+    )
+}
+
 impl Sink for OutboxHandle<Lines> {
     async fn store(&self, event: &[u8]) -> Result<(), BoxError> {
         Ok(self.push(event).await?)
+    }
+}
+
+#[derive(Clone)]
+struct Spread(Arc<[LaneHandle<Lines>]>);
+
+impl Sink for Spread {
+    async fn store(&self, event: &[u8]) -> Result<(), BoxError> {
+        Ok(self.0[fastrand::usize(..self.0.len())].push(event).await?)
+    }
+}
+
+#[derive(Clone)]
+struct WithIds(OutboxHandle<Lines>);
+
+impl Sink for WithIds {
+    async fn store(&self, event: &[u8]) -> Result<(), BoxError> {
+        Ok(self.0.push_with_id(event, event).await.map(drop)?)
     }
 }
 
@@ -51,7 +86,7 @@ where
     };
     let mut app = Supervisor::new("bench");
     let outbox = Outbox::at(folder.path().join("queue")).codec(Lines).batch(Batching::up_to(batch));
-    let outbox = app.child("queue", outbox.deliver_to(listener));
+    let outbox = app.child("queue", outbox.deliver_to(listener.clone()).catch_all(listener));
     let system = app.start().blocking()?;
 
     let start = Instant::now();
