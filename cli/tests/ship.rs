@@ -415,4 +415,5 @@ fn a_file_larger_than_the_quota_is_shipped_within_it() {
     assert_refused(&site.ship("", &collector.url, &["--quota", "1MB"]), "at least 8388608 bytes");
     assert!(site.ship(&lines, &collector.url, &["--quota", "8MiB"]).status.success());
     assert!(collector.bodies() == lines.as_bytes());
+    assert!(fs::metadata(site.0.path().join("store")).unwrap().blocks() * 512 < 2 << 20);
 }

@@ -38,7 +38,6 @@ mod http;
 mod lane;
 mod offers;
 mod outbox;
-mod timer;
 mod trim;
 mod typed;
 mod verdict;

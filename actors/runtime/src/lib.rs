@@ -59,6 +59,7 @@ mod system;
 pub mod testkit;
 mod threads;
 mod timeouts;
+mod timer;
 mod wake;
 
 pub use actor::Actor;
@@ -86,3 +87,5 @@ pub use supervisor::{
 };
 pub use system::{System, SystemOptions};
 pub use threads::Placement;
+pub use timeouts::calls_until;
+pub use timer::Timer;

@@ -36,6 +36,7 @@ mod medium;
 pub mod queue;
 mod quota;
 mod settings;
+pub mod timeline;
 mod usage;
 mod write;
 

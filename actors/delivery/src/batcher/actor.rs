@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use callboard_runtime::Timer;
 use callboard_runtime::{
     Actor, Backoff, Context, DeadlineId, Deadlines, Handle, Health, Outcome, Reply, Report, Task,
     catch_panic,
@@ -14,7 +15,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{AnyListener, Batched, OnUndelivered, Receives};
 use crate::batching::{End, OpenBatch, Rules};
-use crate::timer::Timer;
 
 /// How long a stop gives the listeners to take what is held.
 pub(super) const FINISH_WITHIN: Duration = Duration::from_secs(4);

@@ -7,12 +7,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use callboard_priority::Seat;
+use callboard_runtime::Timer;
 use callboard_runtime::{Context, DeadlineId, Deadlines, Reply, Report, service};
 use callboard_store::queue::{Closed, Items};
 
 use super::route::Route;
 use crate::batching::{End, OpenBatch};
-use crate::timer::Timer;
 
 /// One lane's news.
 pub(super) struct Feed {

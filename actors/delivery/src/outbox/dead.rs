@@ -6,10 +6,9 @@ use std::time::SystemTime;
 
 use callboard_runtime::BoxError;
 use callboard_store::queue::Items;
+use callboard_store::timeline::stamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-
-use super::timeline::stamp;
 
 /// Items of one batch that will not be delivered unless they are replayed. A large batch becomes
 /// several letters.

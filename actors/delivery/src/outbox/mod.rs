@@ -11,7 +11,6 @@ mod pace;
 mod room;
 mod route;
 mod status;
-mod timeline;
 mod tree;
 
 use std::marker::PhantomData;

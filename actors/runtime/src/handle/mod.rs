@@ -15,7 +15,7 @@ pub use tell::{Tell, TellAll};
 use crate::mailbox::Mailbox;
 use crate::{Monitor, Reply};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Sends messages of type `M` to an actor, from any thread. It stays good across restarts.
 pub struct Handle<M>(Arc<Mailbox<M>>);

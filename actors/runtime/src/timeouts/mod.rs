@@ -4,6 +4,7 @@
 //! the limit into a deadline. Nearly every wait is over before then. So a timeout is never early,
 //! and late by at most a 64th plus [`SWEEP_GAP`].
 
+mod scope;
 mod waits;
 
 use std::cell::Cell;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
+pub use self::scope::calls_until;
 use self::waits::Waits;
 use crate::clock;
 
@@ -73,7 +75,7 @@ impl Timeout {
         match &self.filed {
             Some(filed) => filed.poll(waker),
             None => {
-                self.filed = Some(Filed::new(self.limit, waker));
+                self.filed = Some(Filed::new(scope::limit(self.limit), waker));
                 Poll::Pending
             }
         }

@@ -19,6 +19,7 @@ use crate::write::Change;
 
 /// Less than this is not worth giving back.
 const LEAST_GAIN: u64 = MIB / 2;
+const FEW_ROWS: u64 = 8 << 20;
 /// Compaction keeps a note of every page in memory. Larger tables only have holes punched in them.
 const LARGEST_COMPACTED: u64 = 64 * MIB;
 
@@ -90,6 +91,12 @@ impl Disk {
     pub fn shrink(&mut self) -> Result<(), Fault> {
         self.checkpoint()?;
         if self.is_worth_reclaiming() { self.reclaim() } else { Ok(()) }
+    }
+
+    /// The same, if so few rows are left that it cannot hold up a stop.
+    pub fn shrink_if_quick(&mut self) -> Result<(), Fault> {
+        self.checkpoint()?;
+        if self.state.charged <= FEW_ROWS { self.shrink() } else { Ok(()) }
     }
 
     fn is_worth_reclaiming(&self) -> bool {

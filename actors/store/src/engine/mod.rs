@@ -144,6 +144,8 @@ impl Engine {
     pub fn close(&mut self) -> Result<(), StoreError> {
         self.writes = Retry::default();
         self.write(Disk::sync)?;
+        // A program that drains its store and exits is never idle. A failure here loses nothing.
+        let _ = self.write(Disk::shrink_if_quick);
         let closed = self.disk.take().map_or(Ok(()), Disk::close);
         closed.map_err(|fault| fault.into_error("write to", &self.path))
     }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use callboard_priority::Seat;
 use callboard_runtime::{Context, Task};
 use callboard_store::queue::Letter;
+use callboard_store::timeline::stamp;
 
 use super::OutboxActor;
 use crate::outbox::backlog::State;
 use crate::outbox::pace::after;
-use crate::outbox::timeline::stamp;
 use crate::verdict::clip;
 use crate::{Answer, Batch, Event, Verdict};
 

@@ -9,10 +9,10 @@ use callboard_priority::Seat;
 use callboard_runtime::{Context, Reply};
 use callboard_store::StoreError;
 use callboard_store::queue::{Items, Letter, Queue};
+use callboard_store::timeline::time;
 
 use super::OutboxActor;
 use crate::outbox::backlog::Additions;
-use crate::outbox::timeline::time;
 use crate::{DeadLetter, Letters, OutboxError};
 
 const PAGE_LETTERS: usize = 1024;

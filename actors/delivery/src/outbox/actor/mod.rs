@@ -21,9 +21,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use callboard_priority::{Order, Seat, Turns};
+use callboard_runtime::Timer;
 use callboard_runtime::{BoxError, Clock, Context, Deadlines, Reply, Report, service};
 use callboard_store::Keyspace;
 use callboard_store::queue::{LaneRecord, Packer, Queue, QueueRecord};
+use callboard_store::timeline::Timeline;
 use parking_lot::Mutex;
 
 use self::commit::Commit;
@@ -37,10 +39,8 @@ use self::trimming::Trimming;
 use super::cutter::CutterHandle;
 use super::ids::Ids;
 use super::route::{Defaults, Orders, Resolver, Route};
-use super::timeline::Timeline;
 use super::{LaneStatus, Letters, OutboxError, OutboxStatus, PushError};
 use crate::courier::CourierHandle;
-use crate::timer::Timer;
 use crate::{Backlog, Event, Lane, Trim};
 
 /// A report lists this many lanes, those in trouble first.

@@ -5,12 +5,12 @@ use std::collections::BinaryHeap;
 
 use callboard_priority::Seat;
 use callboard_runtime::Context;
+use callboard_store::timeline::Stamp;
 
 use super::OutboxActor;
 use super::slot::Slot;
 use crate::outbox::backlog::State;
 use crate::outbox::room::Full;
-use crate::outbox::timeline::Stamp;
 use crate::trim::Limit;
 use crate::{Backlog, Event, Size, TrimMode, Verdict};
 

@@ -12,11 +12,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use callboard_store::queue::{Bounds, Closed, Items, LaneRecord, Ledger, random_id};
+use callboard_store::timeline::{Stamp, stamp};
 
 use self::window::Window;
 use self::writing::Unsaved;
 pub(super) use self::writing::{Additions, Written};
-use super::timeline::{Stamp, stamp};
 use crate::Size;
 
 pub(super) struct Backlog {

@@ -6,8 +6,7 @@
 use std::collections::VecDeque;
 
 use callboard_store::queue::{Bounds, Items, Segment};
-
-use crate::outbox::timeline::{Stamp, stamp};
+use callboard_store::timeline::{Stamp, stamp};
 
 /// The window reads no further ahead than this, unless its first batch needs more.
 const BYTES: usize = 4 << 20;

@@ -7,10 +7,10 @@ use callboard_store::charge;
 use callboard_store::queue::{
     Bounds, Changes, Closed, Items, LaneRecord, Letter, Packer, Ranges, Segment,
 };
+use callboard_store::timeline::{Stamp, time};
 
 use super::{Backlog, State};
 use crate::batching::End;
-use crate::outbox::timeline::{Stamp, time};
 
 /// What a dead letter's row takes beside its texts.
 const LETTER_BYTES: usize = 112;

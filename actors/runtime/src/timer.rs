@@ -2,13 +2,15 @@
 
 use std::time::Instant;
 
-use callboard_runtime::{Actor, Context, Task};
+use crate::{Actor, Context, Task};
 
+/// Wakes an actor for the earliest of its [`Deadlines`](crate::Deadlines).
 #[derive(Default)]
-pub(crate) struct Timer(Option<(Instant, Task)>);
+pub struct Timer(Option<(Instant, Task)>);
 
 impl Timer {
     /// Has `ring` called no later than `deadline`. It may be called early, with nothing due.
+    /// `timer` finds this timer in the actor.
     pub fn set<A: Actor>(
         &mut self,
         deadline: Option<Instant>,

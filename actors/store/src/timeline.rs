@@ -1,30 +1,34 @@
-//! The time by which items grow old.
+//! The time by which stored things grow old.
 //!
 //! The wall clock cannot serve: a gateway that boots in 1970 and is then set right would find its
 //! whole backlog decades old, and trim it. So time here runs with the monotonic clock, and the wall
-//! clock only says how long the outbox was stopped.
+//! clock only says how long the program was stopped.
 
 use std::time::{Duration, Instant, SystemTime};
 
 use callboard_runtime::Clock;
 
-/// Milliseconds on an outbox's timeline, which begins as Unix time.
-pub(super) type Stamp = u64;
+/// Milliseconds on a timeline, which begins as Unix time.
+pub type Stamp = u64;
 
 /// A wall clock that reads before 2020 has not been set.
 const EARLIEST_WALL: Stamp = 1_577_836_800_000;
 /// The stored lead is corrected once it is out by this many milliseconds.
 const DRIFT: u64 = 1000;
 
-pub(super) fn stamp(time: SystemTime) -> Stamp {
+/// Unix milliseconds, or 0 for an earlier time.
+pub fn stamp(time: SystemTime) -> Stamp {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }
 
-pub(super) fn time(stamp: Stamp) -> SystemTime {
+/// The inverse of [`stamp`].
+pub fn time(stamp: Stamp) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_millis(stamp)
 }
 
-pub(super) struct Timeline {
+/// A clock that goes on from where it was last stored, and never steps.
+#[derive(Clone, Debug)]
+pub struct Timeline {
     clock: Clock,
     start: (Stamp, Instant),
 }
@@ -39,10 +43,17 @@ impl Timeline {
         Self { start: (now, clock.now()), clock }
     }
 
+    /// The time on it.
     pub fn now(&self) -> Stamp {
         self.start.0 + (self.clock.now() - self.start.1).as_millis() as u64
     }
 
+    /// The monotonic instant at which it reads `stamp`, or some decades from now if that is sooner.
+    pub fn instant(&self, stamp: Stamp) -> Instant {
+        self.start.1 + Duration::from_millis(stamp.saturating_sub(self.start.0).min(1 << 40))
+    }
+
+    /// How long ago `stamp` was.
     pub fn since(&self, stamp: Stamp) -> Duration {
         Duration::from_millis(self.now().saturating_sub(stamp))
     }
