@@ -1,6 +1,7 @@
 //! The `#[service]` attribute. Use it through the `callboard` crate.
 
 mod actor;
+mod entry;
 mod method;
 mod protocol;
 mod service;
@@ -49,4 +50,31 @@ pub fn service(options: TokenStream, item: TokenStream) -> TokenStream {
     // The item is kept even after an error, so that the error is not buried under others.
     let generated = options.and(generated).unwrap_or_else(syn::Error::into_compile_error);
     quote::quote!(#item #generated).into()
+}
+
+/// Lets a struct be written to a space. It also needs serde's `Serialize` and `Deserialize`.
+///
+/// | On a field, in `#[entry(...)]` | Makes it |
+/// |---|---|
+/// | `id` | The entry's id. Exactly one field needs this. |
+/// | `route` | What decides its partition. The default is the id. |
+/// | `group` | Its FIFO group. `None` is no group. |
+/// | `index` | A field that templates can match and order by. So are the other three. |
+///
+/// Entries are stored under the struct's name. `#[entry(name = "...")]` on the struct keeps that the
+/// same if it is renamed, and `#[entry(crate = path)]` names the space's crate if it is not
+/// `::callboard::space`.
+#[proc_macro_derive(Entry, attributes(entry))]
+pub fn derive_entry(item: TokenStream) -> TokenStream {
+    entry::entry(&syn::parse_macro_input!(item))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}
+
+/// Lets an enum with no data be an indexed field of an entry. It compares as its variant's name.
+#[proc_macro_derive(Field, attributes(entry))]
+pub fn derive_field(item: TokenStream) -> TokenStream {
+    entry::field(&syn::parse_macro_input!(item))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }

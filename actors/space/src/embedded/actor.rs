@@ -1,0 +1,334 @@
+//! The actor that drives a table.
+//!
+//! It handles all the requests that have come, writes the journal once, and then answers them. While
+//! it waits for the disk, the next requests gather in its mailbox.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_runtime::{Actor, BoxError, Clock, Context, Handle, Health, Reply, Report, Timer};
+use callboard_store::queue::random_id;
+use callboard_store::timeline::{Stamp, Timeline};
+use callboard_store::{Keyspace, StoreError};
+use parking_lot::Mutex;
+
+use super::journal::Mark;
+use super::load::load;
+use super::stored::Now;
+use super::table::{Limits, Table};
+use super::writes::Staged;
+use crate::SpaceError;
+use crate::engine::{Commit, Name, Put, Request, Settle, Watch};
+use crate::value::micros;
+
+/// New entries go to the disk in writes of about this size.
+const WRITE_BYTES: usize = 16 << 20;
+/// The least that a commit may move from the front of the journal.
+const MOVED_BYTES: u64 = 1 << 20;
+const MOST_WATCHERS: usize = 65_536;
+
+type Answer<T> = Reply<Result<T, SpaceError>>;
+
+/// A space in memory, between incarnations of its actor.
+pub(super) type Kept = Mutex<Option<(Table, Timeline)>>;
+
+pub(super) struct Engine {
+    table: Table,
+    timeline: Timeline,
+    lead: Option<i64>,
+    keyspace: Option<Keyspace>,
+    kept: Arc<Kept>,
+    /// Answers that rest on what is not on disk yet.
+    answers: Vec<Box<dyn FnOnce()>>,
+    /// Plain writes, which join the table only once the store has had room for them.
+    intake: VecDeque<(Vec<Put>, Answer<()>)>,
+    /// The bytes that have come since the last write.
+    unwritten: usize,
+    watchers: Vec<Watcher>,
+    timer: Timer,
+    lost_rows: u64,
+}
+
+struct Watcher {
+    kinds: Vec<Name>,
+    since: u64,
+    until: Stamp,
+    reply: Answer<u64>,
+}
+
+impl Engine {
+    pub async fn load(
+        keyspace: Option<Keyspace>,
+        limits: Limits,
+        kept: Arc<Kept>,
+    ) -> Result<Self, BoxError> {
+        // From the wall clock, so that numbers also rise from one space in memory to the next.
+        let fresh = || {
+            Table::new(limits, random_id(), micros(Clock::default().wall()).max(1).cast_unsigned())
+        };
+        let before = kept.lock().take();
+        let (mut table, mut timeline) =
+            before.unwrap_or_else(|| (fresh(), Timeline::resume(Clock::default(), None, None)));
+        let (mut mark, mut lost_rows) = (None, 0);
+        if let Some(keyspace) = &keyspace {
+            (timeline, mark, lost_rows) = load(&mut table, keyspace).await?;
+        }
+        let (answers, intake, unwritten, watchers, timer) = Default::default();
+        let lead = mark.and_then(|mark| mark.lead);
+        Ok(Self {
+            table,
+            timeline,
+            lead,
+            keyspace,
+            kept,
+            answers,
+            intake,
+            unwritten,
+            watchers,
+            timer,
+            lost_rows,
+        })
+    }
+
+    fn now(&self, cx: &Context<Self>) -> Now {
+        Now { stamp: self.timeline.now(), wall: micros(cx.clock().wall()) }
+    }
+
+    fn answer<T: 'static>(&mut self, reply: Answer<T>, result: Result<T, SpaceError>) {
+        if self.table.journal.as_ref().is_some_and(|journal| journal.has_unwritten()) {
+            self.answers.push(Box::new(|| reply.send(result)));
+        } else {
+            reply.send(result);
+        }
+    }
+
+    /// Writes what has changed, gives the answers that waited for that, and sets the timer.
+    async fn finish(&mut self, cx: &mut Context<Self>) {
+        loop {
+            let now = self.now(cx);
+            self.table.tick(now);
+            if let Err(error) = self.write(now, cx).await {
+                let failed = SpaceError::Failed(error.to_string());
+                self.intake.drain(..).for_each(|(_, reply)| reply.send(Err(failed.clone())));
+                // The table is ahead of the disk, so the next incarnation loads what is really there.
+                return cx.fail(error);
+            }
+            self.answers.drain(..).for_each(|answer| answer());
+            if self.intake.is_empty() {
+                break;
+            }
+        }
+        let (table, now) = (&self.table, self.timeline.now());
+        let changed =
+            |name: &Name| table.kind_of_name.get(name).map_or(0, |kind| table.kinds[*kind].changed);
+        let latest =
+            |watcher: &Watcher| watcher.kinds.iter().map(changed).max().unwrap_or(table.version);
+        let is_over = |watcher: &mut Watcher| {
+            latest(watcher) > watcher.since
+                || watcher.since > table.version
+                || watcher.until <= now
+                || !watcher.reply.is_awaited()
+        };
+        self.watchers.extract_if(.., is_over).for_each(|watcher| {
+            // A version from another incarnation, whose clock was ahead, tells nothing.
+            let version = if watcher.since > table.version { u64::MAX } else { latest(&watcher) };
+            watcher.reply.send(Ok(version));
+        });
+        let next = self
+            .watchers
+            .iter()
+            .map(|watcher| watcher.until)
+            .chain(table.timers.first().map(|(at, _)| *at))
+            .min();
+        let next = next.map(|at| self.timeline.instant(at));
+        self.timer.set(
+            next,
+            cx,
+            |this| &mut this.timer,
+            async |this, cx| Box::pin(this.finish(cx)).await,
+        );
+    }
+
+    async fn write(&mut self, now: Now, cx: &Context<Self>) -> Result<(), StoreError> {
+        let Some(keyspace) = self.keyspace.clone() else { return Ok(()) };
+        let (mut staged, mut replies, mut bytes) = (Staged::default(), Vec::new(), 0);
+        while bytes < WRITE_BYTES
+            && let Some((puts, reply)) = self.intake.pop_front()
+        {
+            bytes += size(&puts);
+            match self.table.stage(puts, None, &mut staged, now) {
+                Ok(None) => replies.push(reply),
+                Ok(Some(puts)) => {
+                    self.intake.push_front((puts, reply));
+                    break;
+                }
+                Err(error) => self.answer(reply, Err(error)),
+            }
+        }
+        self.table.trim_journal(MOVED_BYTES + 2 * std::mem::take(&mut self.unwritten) as u64);
+        self.lead = self.timeline.lead(self.lead);
+        let mark = Mark {
+            nonce: self.table.nonce,
+            counter: self.table.counter,
+            stamp: now.stamp,
+            lead: self.lead,
+        };
+        let take = |table: &mut Table| {
+            let journal = table.journal.as_mut().filter(|journal| journal.has_unwritten())?;
+            Some(journal.take(mark, &keyspace))
+        };
+        // What the table has done already cannot be refused. The two writes share a commit.
+        let done = take(&mut self.table).map(|(mut batch, _)| {
+            batch.completing();
+            batch
+        });
+        self.table.note(&mut staged);
+        let (new, rows) = take(&mut self.table).unzip();
+        let write = async |batch| {
+            if let Some(batch) = batch { keyspace.store().write(batch).await } else { Ok(()) }
+        };
+        let result = match tokio::join!(biased; write(done), write(new)) {
+            (Ok(()), Ok(())) => {
+                self.table.make(staged);
+                Ok(())
+            }
+            (Ok(()), Err(error)) if error.is_full() => {
+                self.table.journal.iter_mut().for_each(|journal| journal.unwind(rows.unwrap_or(0)));
+                tracing::warn!(actor = %cx.path(), %error, "a space's store has no room");
+                Err(error)
+            }
+            (Err(error), _) | (_, Err(error)) => {
+                replies
+                    .drain(..)
+                    .for_each(|reply| reply.send(Err(SpaceError::Failed(error.to_string()))));
+                return Err(error);
+            }
+        };
+        let result = result.map_err(|error| match error {
+            StoreError::Full { .. } => SpaceError::Full,
+            error => SpaceError::Failed(error.to_string()),
+        });
+        replies.into_iter().for_each(|reply| reply.send(result.clone()));
+        Ok(())
+    }
+}
+
+fn size(puts: &[Put]) -> usize {
+    puts.iter().map(|put| put.payload.len() + 100).sum()
+}
+
+impl Actor for Engine {
+    type Message = Request;
+    type Handle = Handle<Request>;
+
+    async fn handle(&mut self, request: Request, cx: &mut Context<Self>) {
+        let now = self.now(cx);
+        self.table.tick(now);
+        match request {
+            Request::Commit(commit, reply) => {
+                self.unwritten += size(&commit.puts);
+                match commit {
+                    Commit { lease: None, puts, .. }
+                        if self.keyspace.is_some() && !puts.is_empty() =>
+                    {
+                        self.intake.push_back((puts, reply));
+                    }
+                    commit => {
+                        let done = self.table.commit(commit, now);
+                        self.answer(reply, done);
+                    }
+                }
+            }
+            Request::Find(find, reply) => {
+                let finding = self.table.find(find, now);
+                // A caller that has left never had the entries.
+                if !reply.is_awaited() {
+                    self.table.settle(finding.token, Settle::Release, now);
+                }
+                self.answer(reply, Ok(finding));
+            }
+            Request::Sweep(query, sweep, reply) => {
+                let count = self.table.sweep(&query, sweep, now);
+                self.answer(reply, Ok(count));
+            }
+            Request::Watch(_, reply) if self.watchers.len() >= MOST_WATCHERS => {
+                reply.send(Err(SpaceError::Refused(format!(
+                    "{MOST_WATCHERS} callers are waiting on the space already"
+                ))));
+            }
+            Request::Watch(Watch { kinds, since, within }, reply) => {
+                self.watchers.push(Watcher { kinds, since, until: now.after(within), reply });
+            }
+            Request::Status(reply) => self.answer(reply, Ok(self.table.status())),
+        }
+        if self.unwritten >= WRITE_BYTES {
+            self.finish(cx).await;
+        }
+    }
+
+    async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        if self.lost_rows > 0 {
+            let why = format!(
+                "{} rows of its journal are lost to damage, so entries may be missing or back",
+                self.lost_rows
+            );
+            tracing::error!(actor = %cx.path(), why, "a space is damaged");
+            cx.set_health(Health::Degraded(why));
+        }
+        // Not here, where a full disk would keep the application from starting.
+        cx.after(Duration::ZERO, async |this, cx| this.finish(cx).await);
+        Ok(())
+    }
+
+    async fn emptied(&mut self, cx: &mut Context<Self>) {
+        self.finish(cx).await;
+    }
+
+    async fn batch_limit(&mut self, cx: &mut Context<Self>) {
+        self.finish(cx).await;
+    }
+
+    async fn stopped(&mut self, cx: &mut Context<Self>) {
+        self.finish(cx).await;
+        let status = self.table.status();
+        if let left @ 1.. = status.available + status.hidden + status.leased + status.dead {
+            let place = if self.keyspace.is_some() {
+                "on disk"
+            } else {
+                "lost, as the space was in memory"
+            };
+            cx.leave_note(format!("entries {place}: {left}"));
+        }
+    }
+
+    fn report(&self) -> Report {
+        let status = self.table.status();
+        let report =
+            Report::default().field("available", status.available).field("hidden", status.hidden);
+        let report = report
+            .field("leased", status.leased)
+            .field("dead", status.dead)
+            .field("expired", status.expired);
+        let report = report.field("bytes", status.bytes).field("capacity", self.table.limits.bytes);
+        self.table.kinds.iter().fold(
+            report.field("waiting callers", self.watchers.len()),
+            |report, kind| {
+                let figures = Report::default()
+                    .field("entries", kind.ids.len())
+                    .field("indexes", kind.indexes.len());
+                report.field(format!("type {}", kind.name), figures)
+            },
+        )
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if self.keyspace.is_none() {
+            let empty = Table::new(self.table.limits, 0, 0);
+            *self.kept.lock() =
+                Some((std::mem::replace(&mut self.table, empty), self.timeline.clone()));
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! Finding the entries that a query means.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashSet};
+use std::ops::{Bound, ControlFlow};
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_store::timeline::Stamp;
+
+use super::index::{self, Index, Key, Shape};
+use super::stored::{Now, Place, State, Stored, micros};
+use super::table::{Kind, Table};
+use crate::Value;
+use crate::condition::before;
+use crate::engine::{Access, Condition, Find, Finding, Part, Query, Subject, Test};
+use crate::handle::within;
+
+/// Each write keeps this many indexes of its type up to date. Beyond it, the least used one goes.
+const MOST_INDEXES: usize = 32;
+/// The most stretches of an index that are merged. Further lists of options are tested entry by entry.
+const MOST_STRETCHES: usize = 4096;
+const MOST_BYTES: usize = 16 << 20;
+
+/// A consumer that is free, and waits for the entries of its partitions.
+pub(super) struct Contender {
+    query: Query,
+    partitions: Option<Arc<[u16]>>,
+    until: Stamp,
+}
+
+fn place(kind: &Kind, subject: &Subject) -> Place {
+    match subject {
+        // A field that no entry has had is past the end of every entry's values.
+        Subject::Field(name) => {
+            Place::Column(kind.columns.iter().position(|known| known == name).unwrap_or(usize::MAX))
+        }
+        Subject::Partition => Place::Partition,
+        Subject::Written => Place::Written,
+    }
+}
+
+fn clock(subject: &Subject, now: Now) -> i64 {
+    if *subject == Subject::Written { micros(now.stamp) } else { now.wall }
+}
+
+fn holds(conditions: &[Condition], kind: &Kind, entry: &Stored, now: Now) -> bool {
+    conditions.iter().all(|condition| match condition {
+        Condition::Id(id) => **id == *entry.id,
+        Condition::Is(subject, test) => {
+            test.passes(&entry.value(place(kind, subject)), clock(subject, now))
+        }
+        Condition::Either(lists) => lists.iter().any(|list| holds(list, kind, entry, now)),
+    })
+}
+
+/// The shape of index that `query` needs, and the starts of the keys that it means there.
+fn plan(kind: &Kind, query: &Query, classes: &[u8]) -> (Shape, Vec<Key>) {
+    let mut equal: Vec<_> =
+        Vec::from_iter(query.conditions.iter().filter_map(|condition| match condition {
+            Condition::Is(subject, Test::In(options)) => Some((place(kind, subject), &options[..])),
+            Condition::Is(subject, Test::Missing) => {
+                Some((place(kind, subject), &[Value::Missing][..]))
+            }
+            _ => None,
+        }));
+    equal.sort_by_key(|(place, _)| *place);
+    equal.dedup_by_key(|(place, _)| *place);
+    let order = query.order.iter().map(|(subject, descends)| (place(kind, subject), *descends));
+    let mut shape = Shape { equal: Vec::new(), order: order.collect() };
+    let mut starts: Vec<_> = classes.iter().map(|class| Key::from_slice(&[*class])).collect();
+    for (place, options) in equal {
+        if starts.len() * options.len() <= MOST_STRETCHES {
+            shape.equal.push(place);
+            let longer = |start: &Key, option| {
+                let mut key = start.clone();
+                index::push(&mut key, option, false);
+                key
+            };
+            starts = starts
+                .iter()
+                .flat_map(|start| options.iter().map(|option| longer(start, option)))
+                .collect();
+        }
+    }
+    starts.sort_unstable();
+    starts.dedup();
+    (shape, starts)
+}
+
+impl Table {
+    /// Gives `visit` each entry that matches and has one of these `classes` of state, in order.
+    pub fn walk(
+        &mut self,
+        query: &Query,
+        classes: &[u8],
+        now: Now,
+        mut visit: impl FnMut(u32, &Stored) -> ControlFlow<()>,
+    ) {
+        let Some(kind) = self.kind_of_name.get(&query.kind).map(|kind| &mut self.kinds[*kind])
+        else {
+            return;
+        };
+        let slots = &self.slots;
+        if let Some(Condition::Id(id)) =
+            query.conditions.iter().find(|condition| matches!(condition, Condition::Id(_)))
+        {
+            if let Some(&slot) = kind.ids.get(&**id)
+                && classes.contains(&slots[slot].progress.state.class())
+                && holds(&query.conditions, kind, &slots[slot], now)
+            {
+                let _ = visit(slot, &slots[slot]);
+            }
+            return;
+        }
+
+        let (shape, starts) = plan(kind, query, classes);
+        let at = kind.indexes.iter().position(|index| index.shape == shape).unwrap_or_else(|| {
+            if kind.indexes.len() >= MOST_INDEXES {
+                kind.indexes.sort_by_key(|index| Reverse(index.last_used));
+                kind.indexes.pop();
+            }
+            let keys =
+                kind.ids.values().filter_map(|slot| Some((shape.key(&slots[*slot])?, *slot)));
+            kind.indexes.push(Index { slots: keys.collect(), shape, last_used: 0 });
+            kind.indexes.len() - 1
+        });
+        self.lookups += 1;
+        kind.indexes[at].last_used = self.lookups;
+
+        let mut rest = index::everything();
+        for condition in &query.conditions {
+            if let (Condition::Is(subject, test), Some((ordered, descends))) =
+                (condition, query.order.first())
+                && subject == ordered
+            {
+                let stretch = index::stretch(test, *descends, clock(subject, now));
+                rest = rest.start.max(stretch.start)..rest.end.min(stretch.end);
+            }
+        }
+        let stretch = |start: &Key| {
+            let [from, to] = [&rest.start, &rest.end]
+                .map(|rest| Key::from_iter(start.iter().chain(rest).copied()));
+            let skipped = start.len();
+            let keys = kind.indexes[at].slots.range((Bound::Included(from), Bound::Excluded(to)));
+            keys.map(move |(key, slot)| (&key[skipped..], *slot))
+        };
+        let mut stretches: Vec<_> =
+            starts.iter().filter(|_| !rest.is_empty()).map(stretch).collect();
+        let mut heads: BinaryHeap<_> = stretches
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(n, keys)| Some(Reverse((keys.next()?, n))))
+            .collect();
+        while let Some(Reverse(((_, slot), n))) = heads.pop() {
+            if holds(&query.conditions, kind, &slots[slot], now)
+                && visit(slot, &slots[slot]).is_break()
+            {
+                return;
+            }
+            heads.extend(stretches[n].next().map(|next| Reverse((next, n))));
+        }
+    }
+
+    pub fn find(&mut self, find: Find, now: Now) -> Finding {
+        let Find { parts, access, partitions, contender } = find;
+        let mut finding = Finding { nonce: self.nonce, ..Finding::default() };
+        let rivals = match (contender, access, parts.first()) {
+            (Some(id), Access::Take(terms), Some(Part { query, .. })) => {
+                let own = Contender {
+                    query: query.clone(),
+                    partitions: partitions.clone(),
+                    until: now.after(terms.lease),
+                };
+                finding.again_in = Some(terms.lease / 2);
+                self.contend(id, own, now)
+            }
+            _ => Vec::new(),
+        };
+        let (mut lists, mut chosen) = (Vec::new(), HashSet::new());
+        for (n, part) in parts.iter().enumerate() {
+            let rivals = if n == 0 { &rivals[..] } else { &[] };
+            let slots = self.choose(part, access, partitions.as_deref(), rivals, &chosen, now);
+            if slots.len() < part.least {
+                let hints = parts.iter().filter_map(|part| self.next_ageing(&part.query, now));
+                finding.again_in = hints.chain(finding.again_in).min();
+                return Finding { version: self.version, ..finding };
+            }
+            chosen.extend(slots.iter().filter(|_| n + 1 < parts.len()));
+            lists.push(slots);
+        }
+        if let Access::Take(terms) = access {
+            contender.map(|id| self.contenders.remove(&id));
+            finding.token = self.lease(lists.concat(), terms, now);
+        }
+        finding.entries = lists
+            .iter()
+            .map(|slots| slots.iter().map(|slot| self.slots[*slot].found()).collect())
+            .collect();
+        Finding { version: self.version, again_in: None, ..finding }
+    }
+
+    /// Notes a contender as free, and gives the partitions of the others that are.
+    fn contend(&mut self, id: u64, own: Contender, now: Now) -> Vec<u16> {
+        self.contenders.retain(|_, other| other.until > now.stamp);
+        let others = self.contenders.values().filter(|other| other.query == own.query);
+        let all = 0..self.limits.partitions;
+        let mut rivals: Vec<_> = others
+            .flat_map(|other| {
+                other.partitions.as_deref().map_or_else(|| all.clone().collect(), Vec::from)
+            })
+            .collect();
+        rivals.sort_unstable();
+        rivals.dedup();
+        self.contenders.insert(id, own);
+        rivals
+    }
+
+    /// The entries for one part. It stops at the first that is in a rival's partition and not its own.
+    fn choose(
+        &mut self,
+        part: &Part,
+        access: Access,
+        own: Option<&[u16]>,
+        rivals: &[u16],
+        chosen: &HashSet<u32>,
+        now: Now,
+    ) -> Vec<u32> {
+        let mut query = std::borrow::Cow::Borrowed(&part.query);
+        if let Some(own) = own {
+            query.to_mut().conditions.push(within(&[own, rivals].concat()));
+        }
+        let (classes, last_attempt): (&[u8], _) = match access {
+            Access::Read => (&[State::READY, State::BEHIND], None),
+            // A batch that keeps failing is then tried one by one, so only the culprit dies.
+            Access::Take(terms) => (
+                &[State::READY],
+                Some(terms.attempts).filter(|limit| *limit > 1 && part.least <= 1),
+            ),
+            Access::Dead => (&[State::DEAD], None),
+        };
+        let (mut slots, mut bytes) = (Vec::new(), 0);
+        self.walk(&query, classes, now, |slot, entry| {
+            let goes_alone = last_attempt.is_some_and(|limit| entry.progress.attempts + 1 >= limit);
+            if chosen.contains(&slot) {
+                return ControlFlow::Continue(());
+            }
+            if slots.len() >= part.most
+                || own.is_some_and(|own| !own.contains(&entry.partition))
+                || (goes_alone && !slots.is_empty())
+            {
+                return ControlFlow::Break(());
+            }
+            slots.push(slot);
+            bytes += entry.payload.len();
+            let is_enough =
+                slots.len() >= part.most || (slots.len() >= part.least && bytes >= MOST_BYTES);
+            if goes_alone || is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        slots
+    }
+
+    /// How soon the next entry grows old enough for one of the query's tests of age.
+    fn next_ageing(&mut self, query: &Query, now: Now) -> Option<Duration> {
+        let (mut ages, mut soonest) = (Vec::new(), None);
+        query.conditions.iter().for_each(|condition| {
+            condition.each_test(&mut |subject, test| {
+                if let Test::OlderThan(age) = test {
+                    ages.push((subject, before(clock(subject, now), *age)));
+                }
+            });
+        });
+        for (subject, cutoff) in ages {
+            let place = place(&self.kinds[*self.kind_of_name.get(&query.kind)?], subject);
+            let equal = query.conditions.iter().filter(|condition| {
+                matches!(condition, Condition::Is(_, Test::In(_) | Test::Missing))
+            });
+            let younger = Condition::Is(subject.clone(), Test::Above(Value::Time(cutoff), false));
+            let conditions = equal.cloned().chain([younger]).collect();
+            let younger = Query {
+                kind: query.kind.clone(),
+                conditions,
+                order: vec![(subject.clone(), false)],
+            };
+            self.walk(&younger, &[State::READY, State::BEHIND], now, |_, entry| {
+                if let Value::Time(time) = *entry.value(place) {
+                    soonest = soonest
+                        .into_iter()
+                        .chain([Duration::from_micros(time.abs_diff(cutoff))])
+                        .min();
+                }
+                ControlFlow::Break(())
+            });
+        }
+        soonest
+    }
+
+    /// Ends a contender's standing. Those that stood back for it look again.
+    pub fn withdraw(&mut self, id: u64) {
+        if let Some(kind) =
+            self.contenders.remove(&id).and_then(|gone| self.kind_of_name.get(&gone.query.kind))
+        {
+            self.version += 1;
+            self.kinds[*kind].changed = self.version;
+        }
+    }
+}

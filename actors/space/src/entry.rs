@@ -1,0 +1,136 @@
+//! What can be written to a space.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Mode, Put};
+use crate::{Kind, SpaceError, Template, Value};
+
+/// The largest entry, as encoded: 4 MiB.
+pub const MAX_ENTRY_BYTES: usize = 4 << 20;
+
+/// A type that a space can hold. Derive it, beside serde's two traits.
+pub trait Entry: Serialize + DeserializeOwned + Send + 'static {
+    /// What its entries are stored under.
+    const NAME: &'static str;
+
+    /// The fields that templates can use.
+    const COLUMNS: &'static [Column];
+
+    /// What identifies it, and where it belongs.
+    fn keys(&self) -> Keys;
+
+    /// The value of each of [`COLUMNS`](Self::COLUMNS).
+    fn values(&self) -> Vec<Value>;
+
+    /// A template that matches every entry of this type, to add conditions to.
+    fn any() -> Template<Self> {
+        Template::any()
+    }
+}
+
+/// An indexed field's name and type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its name.
+    pub name: Cow<'static, str>,
+    /// Its type.
+    pub kind: Kind,
+}
+
+impl Column {
+    /// The field `name`.
+    pub const fn new(name: &'static str, kind: Kind) -> Self {
+        Self { name: Cow::Borrowed(name), kind }
+    }
+}
+
+/// An entry's keys. Each counts as its text, so `7` and `"7"` are the same.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    /// No other entry of its type has this.
+    pub id: Value,
+    /// Decides its partition. If this is missing, the id does.
+    pub route: Value,
+    /// Entries of one type and group are taken one at a time, in the order they were written.
+    pub group: Value,
+}
+
+/// One entry to write, with its options. An entry that breaks a rule is refused when this is used.
+#[derive(Clone, Debug)]
+#[must_use = "pass it to `apply`, or to a lease's `complete_with`"]
+pub struct Write(pub(crate) Result<Put, SpaceError>);
+
+impl Write {
+    /// Adds `entry`. It is refused if its id is in use.
+    pub fn new<T: Entry>(entry: &T) -> Self {
+        Self::with_mode(entry, Mode::Insert)
+    }
+
+    /// Replaces the entry with the same id, which keeps its place in the order of writing. It is
+    /// refused if there is none, or if that is leased or dead.
+    pub fn update<T: Entry>(entry: &T) -> Self {
+        Self::with_mode(entry, Mode::Update)
+    }
+
+    /// Updates the entry with the same id, or adds `entry` if there is none.
+    pub fn upsert<T: Entry>(entry: &T) -> Self {
+        Self::with_mode(entry, Mode::Upsert)
+    }
+
+    /// Hides it from templates until `delay` has passed.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self(self.0.map(|put| Put { delay, ..put }))
+    }
+
+    /// Removes it once `lifetime` has passed since the write, or when a lease on it ends after that.
+    pub fn lifetime(self, lifetime: Duration) -> Self {
+        Self(self.0.map(|put| Put { lifetime: Some(lifetime), ..put }))
+    }
+
+    fn with_mode<T: Entry>(entry: &T, mode: Mode) -> Self {
+        Self(
+            put(entry, mode)
+                .map_err(|problem| SpaceError::Refused(format!("{}: {problem}", T::NAME))),
+        )
+    }
+}
+
+fn put<T: Entry>(entry: &T, mode: Mode) -> Result<Put, String> {
+    let (Keys { id, route, group }, values) = (entry.keys(), entry.values());
+    if values.len() != T::COLUMNS.len() {
+        return Err(format!(
+            "it has {} columns, and gave {} values",
+            T::COLUMNS.len(),
+            values.len()
+        ));
+    }
+    let named = T::COLUMNS.iter().map(|column| &*column.name).zip(&values);
+    for (name, value) in named.chain([("id", &id), ("route", &route), ("group", &group)]) {
+        value.check().map_err(|problem| format!("the field {name:?} {problem}"))?;
+    }
+    let mut payload = Vec::with_capacity(256);
+    rmp_serde::encode::write_named(&mut payload, entry)
+        .map_err(|error| format!("it cannot be encoded: {error}"))?;
+    if payload.len() > MAX_ENTRY_BYTES {
+        return Err(format!(
+            "an entry may have at most {MAX_ENTRY_BYTES} bytes, got {}",
+            payload.len()
+        ));
+    }
+    Ok(Put {
+        kind: T::NAME.into(),
+        columns: T::COLUMNS.into(),
+        id: id.into_key().ok_or("its id is missing")?,
+        route: route.into_key(),
+        group: group.into_key(),
+        values,
+        payload: payload.into_boxed_slice().into(),
+        delay: Duration::ZERO,
+        lifetime: None,
+        mode,
+    })
+}

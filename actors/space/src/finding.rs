@@ -1,0 +1,88 @@
+//! Looking for entries until there are some, on any engine.
+
+use std::time::Duration;
+
+use callboard_runtime::Clock;
+
+use crate::engine::{Access, Commit, Find, Finding, Name, Request, Settle};
+use crate::lease::Grip;
+use crate::{Selection, SpaceError, SpaceHandle};
+
+/// A wait looks again this often, in case the wall clock has stepped past what a template waits for.
+pub(crate) const LONGEST_WATCH: Duration = Duration::from_secs(10);
+
+pub(crate) struct Sought<'a> {
+    space: &'a SpaceHandle,
+    pub find: Find,
+}
+
+pub(crate) enum Look<V> {
+    Found(V, Grip),
+    /// Nothing, at this version. It is worth looking again after a change, or after this long.
+    Nothing(u64, Duration),
+}
+
+impl<'a> Sought<'a> {
+    pub fn new(
+        space: &'a SpaceHandle,
+        selection: &impl Selection,
+        access: Access,
+    ) -> Result<Self, SpaceError> {
+        let mut find = Find {
+            parts: Vec::new(),
+            access,
+            partitions: space.partitions.clone(),
+            contender: None,
+        };
+        selection.parts(&mut find.parts)?;
+        space.terms.check()?;
+        Ok(Self { space, find })
+    }
+
+    pub fn kinds(&self) -> Vec<Name> {
+        self.find.parts.iter().map(|part| part.query.kind.clone()).collect()
+    }
+
+    /// Looks once. Entries that cannot be read become dead letters, and it looks past them.
+    pub async fn look<S: Selection>(&self) -> Result<Look<S::Output>, SpaceError> {
+        loop {
+            let finding: Finding =
+                self.space.ask(|reply| Request::Find(self.find.clone(), reply)).await?;
+            if finding.entries.is_empty() {
+                return Ok(Look::Nothing(
+                    finding.version,
+                    finding.again_in.unwrap_or(Duration::MAX),
+                ));
+            }
+            let is_taken = matches!(self.find.access, Access::Take(_));
+            let (mut grip, mut condemned) = (Grip::new(self.space, &finding, is_taken), Vec::new());
+            if let Some(value) = S::decode(&mut finding.entries.iter(), &mut condemned) {
+                return Ok(Look::Found(value, grip));
+            }
+            let lease = grip.token.take().map(|token| (token, Settle::Release));
+            match self.space.commit(Commit { lease, condemned, ..Commit::default() }).await {
+                Ok(()) | Err(SpaceError::LeaseLost) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub async fn wait<S: Selection>(
+        &self,
+        limit: Duration,
+    ) -> Result<Option<(S::Output, Grip)>, SpaceError> {
+        let clock = Clock::default();
+        let deadline = clock.after(limit);
+        loop {
+            let (version, again_in) = match self.look::<S>().await? {
+                Look::Found(value, grip) => return Ok(Some((value, grip))),
+                Look::Nothing(version, again_in) => (version, again_in),
+            };
+            let left = deadline.saturating_duration_since(clock.now());
+            if left.is_zero() {
+                return Ok(None);
+            }
+            self.space.watch(self.kinds(), version, left.min(again_in)).await?;
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Using a space from any thread.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_runtime::{ActorHandle, Handle, Reply};
+
+use crate::engine::{
+    Access, Commit, Condition, Find, Found, Put, Request, Subject, Sweep, Test, Watch,
+};
+use crate::finding::{LONGEST_WATCH, Sought};
+use crate::{Entry, Lease, Selection, SpaceError, SpaceStatus, Template, Terms, Value, Write};
+
+/// The most entries, and bytes of them, that are written together.
+const MOST_PUTS: usize = 100_000;
+const MOST_BYTES: usize = 16 << 20;
+
+/// A view of a space: all of it, or [some partitions](Self::partitions).
+///
+/// Nothing here times out, except for the waits that are given a limit.
+#[derive(Clone)]
+pub struct SpaceHandle {
+    pub(crate) engine: Handle<Request>,
+    pub(crate) partitions: Option<Arc<[u16]>>,
+    pub(crate) terms: Terms,
+}
+
+/// An entry that was rejected, used up its attempts, or could not be read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeadEntry<T> {
+    /// Its id.
+    pub id: Arc<str>,
+    /// The entry, unless it cannot be read as a `T`.
+    pub entry: Option<T>,
+    /// The entry as it is stored, in MessagePack.
+    pub bytes: Vec<u8>,
+    /// How often it was taken.
+    pub attempts: u32,
+    /// Why it is dead.
+    pub reason: Arc<str>,
+}
+
+impl SpaceHandle {
+    /// The space whose entries `engine` holds.
+    pub fn on_engine(engine: Handle<Request>) -> Self {
+        Self { engine, partitions: None, terms: Terms::default() }
+    }
+
+    /// A view whose templates match only in these partitions. It can still write anywhere.
+    pub fn partitions(&self, partitions: impl IntoIterator<Item = u16>) -> Self {
+        let partitions: std::collections::BTreeSet<_> = partitions.into_iter().collect();
+        Self { partitions: Some(partitions.into_iter().collect()), ..self.clone() }
+    }
+
+    /// A view of every partition.
+    pub fn whole(&self) -> Self {
+        Self { partitions: None, ..self.clone() }
+    }
+
+    /// A view that takes entries on these `terms`.
+    pub fn terms(&self, terms: Terms) -> Self {
+        Self { terms, ..self.clone() }
+    }
+
+    /// Adds `entry`, as [`apply`](Self::apply) would. It is refused if its id is in use.
+    pub fn write<T: Entry>(
+        &self,
+        entry: &T,
+    ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, T> {
+        self.apply([Write::new(entry)])
+    }
+
+    /// Replaces the entry with the same id; see [`Write::update`].
+    pub fn update<T: Entry>(
+        &self,
+        entry: &T,
+    ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, T> {
+        self.apply([Write::update(entry)])
+    }
+
+    /// Adds all of `entries`, or none.
+    pub fn write_all<T: Entry, I: IntoIterator<Item = T>>(
+        &self,
+        entries: I,
+    ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, T, I> {
+        self.put(puts(entries.into_iter().map(|entry| Write::new(&entry))))
+    }
+
+    /// Makes all of `writes` or none, and returns once they are stored. There may be 100,000, with
+    /// 16 MiB in all. It waits while the space is full.
+    pub fn apply<I: IntoIterator<Item = Write>>(
+        &self,
+        writes: I,
+    ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, I> {
+        self.put(puts(writes))
+    }
+
+    /// Like [`apply`](Self::apply), but gives [`SpaceError::Full`] instead of waiting for room.
+    pub fn try_apply<I: IntoIterator<Item = Write>>(
+        &self,
+        writes: I,
+    ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, I> {
+        let puts = puts(writes);
+        async { self.commit(Commit { puts: puts?, ..Commit::default() }).await }
+    }
+
+    async fn put(&self, puts: Result<Vec<Put>, SpaceError>) -> Result<(), SpaceError> {
+        let (puts, mut since) = (puts?, 0);
+        loop {
+            match self.commit(Commit { puts: puts.clone(), ..Commit::default() }).await {
+                // Room on a disk can come with no change to the space.
+                Err(SpaceError::Full) => {
+                    since = self.watch(Vec::new(), since, Duration::from_secs(1)).await? % u64::MAX
+                }
+                done => return done,
+            }
+        }
+    }
+
+    /// What `selection` finds now. Entries that are leased, hidden or dead are not seen.
+    pub async fn read<S: Selection>(&self, selection: S) -> Result<Option<S::Output>, SpaceError> {
+        self.read_within(selection, Duration::ZERO).await
+    }
+
+    /// Like [`read`](Self::read), but waits up to `limit` for there to be something.
+    pub async fn read_within<S: Selection>(
+        &self,
+        selection: S,
+        limit: Duration,
+    ) -> Result<Option<S::Output>, SpaceError> {
+        let found = Sought::new(self, &selection, Access::Read)?.wait::<S>(limit).await?;
+        Ok(found.map(|(value, _)| value))
+    }
+
+    /// Leases what `selection` finds now. The entries return unless the lease is completed.
+    pub async fn take<S: Selection>(
+        &self,
+        selection: S,
+    ) -> Result<Option<Lease<S::Output>>, SpaceError> {
+        self.take_within(selection, Duration::ZERO).await
+    }
+
+    /// Like [`take`](Self::take), but waits up to `limit` for there to be something.
+    pub async fn take_within<S: Selection>(
+        &self,
+        selection: S,
+        limit: Duration,
+    ) -> Result<Option<Lease<S::Output>>, SpaceError> {
+        let found =
+            Sought::new(self, &selection, Access::Take(self.terms))?.wait::<S>(limit).await?;
+        Ok(found.map(|(value, grip)| Lease::new(value, grip)))
+    }
+
+    /// How many entries a read could see.
+    pub async fn count<T: Entry>(&self, template: Template<T>) -> Result<u64, SpaceError> {
+        self.sweep(template, Sweep::Count).await
+    }
+
+    /// Removes the entries that match, hidden ones included, and says how many there were. Leased
+    /// entries and dead letters stay.
+    pub async fn clear<T: Entry>(&self, template: Template<T>) -> Result<u64, SpaceError> {
+        self.sweep(template, Sweep::Clear).await
+    }
+
+    /// The first dead letters that match, up to `most` of them or about 16 MiB.
+    pub async fn dead_letters<T: Entry>(
+        &self,
+        template: Template<T>,
+        most: usize,
+    ) -> Result<Vec<DeadEntry<T>>, SpaceError> {
+        let mut find = Find {
+            parts: Vec::new(),
+            access: Access::Dead,
+            partitions: self.partitions.clone(),
+            contender: None,
+        };
+        template.limit(most).parts(&mut find.parts)?;
+        let found =
+            self.ask(|reply| Request::Find(find, reply)).await?.entries.into_iter().flatten();
+        let letter = |Found { id, attempts, reason, payload, .. }| DeadEntry {
+            id,
+            entry: rmp_serde::from_slice(&payload).ok(),
+            bytes: payload.into(),
+            attempts,
+            reason: reason.unwrap_or_default(),
+        };
+        Ok(found.map(letter).collect())
+    }
+
+    /// Brings back the dead letters that match, with no attempts used, and says how many there were.
+    pub async fn replay<T: Entry>(&self, template: Template<T>) -> Result<u64, SpaceError> {
+        self.sweep(template, Sweep::Replay).await
+    }
+
+    /// Removes the dead letters that match, and says how many there were.
+    pub async fn purge<T: Entry>(&self, template: Template<T>) -> Result<u64, SpaceError> {
+        self.sweep(template, Sweep::Purge).await
+    }
+
+    /// The figures of the whole space.
+    pub async fn status(&self) -> Result<SpaceStatus, SpaceError> {
+        self.ask(Request::Status).await
+    }
+
+    async fn sweep<T: Entry>(
+        &self,
+        template: Template<T>,
+        sweep: Sweep,
+    ) -> Result<u64, SpaceError> {
+        let mut query = template.query()?;
+        query.conditions.extend(self.partitions.as_deref().map(within));
+        self.ask(|reply| Request::Sweep(query, sweep, reply)).await
+    }
+
+    pub(crate) async fn commit(&self, commit: Commit) -> Result<(), SpaceError> {
+        self.ask(|reply| Request::Commit(commit, reply)).await
+    }
+
+    /// Waits for a change to `kinds` after the version `since`, and gives the version then.
+    pub(crate) async fn watch(
+        &self,
+        kinds: Vec<crate::engine::Name>,
+        since: u64,
+        within: Duration,
+    ) -> Result<u64, SpaceError> {
+        let watch = Watch { kinds, since, within: within.min(LONGEST_WATCH) };
+        match self.ask(|reply| Request::Watch(watch, reply)).await {
+            // The engine was restarted, so anything may have changed.
+            Err(SpaceError::Unavailable(_)) if !self.engine.is_closed() => Ok(u64::MAX),
+            version => version,
+        }
+    }
+
+    pub(crate) async fn ask<T>(
+        &self,
+        request: impl FnOnce(Reply<Result<T, SpaceError>>) -> Request,
+    ) -> Result<T, SpaceError> {
+        self.engine.call(request).no_timeout().await?
+    }
+}
+
+/// The condition that an entry is in one of `partitions`.
+pub(crate) fn within(partitions: &[u16]) -> Condition {
+    let numbers = partitions.iter().map(|partition| Value::Int((*partition).into()));
+    Condition::Is(Subject::Partition, Test::In(numbers.collect()))
+}
+
+pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Vec<Put>, SpaceError> {
+    let mut bytes = 0;
+    let checked = writes.into_iter().enumerate().map(|(count, Write(put))| {
+        let put = put?;
+        bytes += put.payload.len();
+        if count >= MOST_PUTS || bytes > MOST_BYTES {
+            let rule = format!(
+                "at most {MOST_PUTS} entries and {MOST_BYTES} bytes can be written together"
+            );
+            return Err(SpaceError::Refused(rule));
+        }
+        Ok(put)
+    });
+    checked.collect()
+}
+
+impl fmt::Debug for SpaceHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SpaceHandle").field(&self.engine.path()).field(&self.partitions).finish()
+    }
+}
