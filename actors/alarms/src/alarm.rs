@@ -95,15 +95,15 @@ pub struct Fired<T> {
     pub payload: T,
 }
 
-/// An alarm that the listener rejected, or that could no longer be read from its store.
+/// A run that the listener rejected, or an alarm that could no longer be read from its store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetter<T> {
     /// Its place among this holder's dead letters, from 1.
     pub number: u64,
-    /// The alarm's id, which is free to be set again.
+    /// The alarm's id.
     pub id: AlarmId,
-    /// When its last run was due.
+    /// When this run was due.
     pub due: SystemTime,
     /// Why it was given up.
     pub reason: String,

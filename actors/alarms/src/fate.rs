@@ -22,7 +22,11 @@ pub(crate) enum Fate<'a> {
         failures: u32,
         at: Nanos,
     },
-    Rejected(&'a str),
+    /// This run is given up. A schedule goes on at the wall time `next`.
+    Rejected {
+        why: &'a str,
+        next: Option<Nanos>,
+    },
 }
 
 /// The run that an attempt was made at.
@@ -41,14 +45,15 @@ impl Run<'_> {
             failures,
             at: now.steady + time::nanos(wait.max(SHORTEST_WAIT)),
         };
+        let next = || self.repeat.and_then(|repeat| repeat.following(self.due, now.wall));
         match outcome {
-            Outcome::Done => self
-                .repeat
-                .and_then(|repeat| repeat.following(self.due, now.wall))
-                .map_or(Fate::Finished, Fate::Recurs),
+            Outcome::Done => next().map_or(Fate::Finished, Fate::Recurs),
             Outcome::Retry(_) => retried(backoff.wait(failures)),
             Outcome::RetryAfter(wait, _) => retried(*wait),
-            Outcome::Reject(why) => Fate::Rejected(&why[..why.floor_char_boundary(LONGEST_REASON)]),
+            Outcome::Reject(why) => Fate::Rejected {
+                why: &why[..why.floor_char_boundary(LONGEST_REASON)],
+                next: next(),
+            },
         }
     }
 }

@@ -75,7 +75,7 @@ impl Model {
                 (alarm.failures, alarm.is_out, alarm.version) =
                     (alarm.failures + 1, false, self.versions);
             }
-            (Outcome::Done, Some(period)) => {
+            (_, Some(period)) => {
                 let mut runs = (alarm.due + period..).step_by(period as usize);
                 self.move_to(id, runs.find(|run| *run > self.wall).unwrap());
             }

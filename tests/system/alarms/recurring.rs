@@ -54,14 +54,15 @@ fn missed_runs_become_one_unless_they_are_to_be_made_up() {
 }
 
 #[test]
-fn each_run_counts_its_own_attempts_and_a_rejection_ends_the_schedule() {
+fn each_run_counts_its_own_attempts_and_a_rejection_gives_up_that_run_only() {
     in_both_homes(async |rig| {
         let (_system, alarms) = rig.start().await;
-        rig.react(1, [retry(), Reaction::Say(Outcome::Done), reject()]);
+        rig.react(1, [retry(), Reaction::Say(Outcome::Done), retry(), reject()]);
         alarms.set(Alarm::repeating(every(10), 1)).await.unwrap();
-        let offers = rig.offers_after(MINUTE).await;
-        assert_eq!(Vec::from_iter(offers.iter().map(|(_, run)| run.attempt)), [1, 2, 1]);
-        assert_eq!(alarms.status().await.unwrap().dead_letters, 1);
+        let offers = rig.offers_after(35 * SECOND).await;
+        assert_eq!(Vec::from_iter(offers.iter().map(|(_, run)| run.attempt)), [1, 2, 1, 2, 1]);
+        let [dead] = &alarms.dead_letters(0).await.unwrap()[..] else { panic!() };
+        assert_eq!((dead.due, &dead.payload), (rig.zero + 20 * SECOND, &Ok(1)));
     });
 }
 

@@ -160,6 +160,39 @@ fn a_full_store_refuses_new_alarms_and_still_fires_and_cancels() {
 }
 
 #[test]
+fn the_rejected_runs_of_a_schedule_stay_within_the_quota() {
+    on_a_store(async |rig| {
+        let (system, alarms) = with_store(&rig, MIN_QUOTA, |app, store| {
+            let refuse = async |_| Outcome::Reject("no".into());
+            app.child("alarms", Alarms::on(store, "alarms").deliver_to(refuse))
+        })
+        .await;
+        let large = Alarm::repeating(Repeat::every(SECOND).unwrap(), "x".repeat(60_000));
+        alarms.set(large).await.unwrap();
+        rig.kit.advance(200 * SECOND).await;
+        let status = alarms.status().await.unwrap();
+        assert_eq!((status.pending, status.rejected), (1, 200));
+        assert!((1..MIN_QUOTA / 60_000).contains(&status.dead_letters), "{status:?}");
+        assert!(matches!(health(&system), Health::Degraded(_)));
+    });
+}
+
+#[test]
+fn a_schedule_that_cannot_be_decoded_is_one_dead_letter() {
+    on_a_store(async |rig| {
+        let (system, alarms) = start(rig.alarms().deliver_to(async |_| Outcome::Done)).await;
+        let text = Alarm::repeating(Repeat::every(SECOND).unwrap(), "text".to_owned());
+        alarms.set(text).await.unwrap();
+        system.shutdown().await.unwrap();
+
+        let (_system, alarms) = rig.start().await;
+        assert_eq!(rig.fired_after(MINUTE).await, []);
+        let status = alarms.status().await.unwrap();
+        assert_eq!((status.pending, status.dead_letters), (0, 1));
+    });
+}
+
+#[test]
 fn finished_alarms_leave_no_rows_behind() {
     on_a_store(async |rig| {
         let (system, alarms) = rig.start().await;

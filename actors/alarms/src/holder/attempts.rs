@@ -44,8 +44,8 @@ impl<T: Clone> Holder<T> {
         Fired { id: self.slots.id(mark.slot), due, attempt, payload }
     }
 
-    /// Ends an attempt: the alarm is finished, set for its next run or attempt, or handed back if
-    /// it was rejected. Nothing happens if it has been cancelled, moved or replaced meanwhile.
+    /// Ends an attempt: the alarm is finished, or set for its next run or attempt. A rejected run
+    /// is handed back. Nothing happens if the alarm has been cancelled, moved or replaced meanwhile.
     pub fn settle(&mut self, ticket: Ticket, outcome: &Outcome, now: Now) -> Option<Fired<T>> {
         let mut rejected = None;
         self.settle_at(ticket, outcome, now.readings(), |alarm, _| rejected = Some(alarm));
@@ -72,9 +72,12 @@ impl<T: Clone> Holder<T> {
                 slot.failures = failures;
                 self.arm(mark.slot, Dial::Steady, at);
             }
-            Fate::Rejected(why) => {
+            Fate::Rejected { why, next } => {
                 reject(self.copy(&ticket), why);
-                self.slots.remove(mark.slot);
+                match next {
+                    Some(due) => self.start_run(mark.slot, due),
+                    None => drop(self.slots.remove(mark.slot)),
+                }
             }
         }
     }

@@ -124,11 +124,12 @@ impl<T> Stored<T> {
     ) -> Result<(), StoreError> {
         let ledger = Ledger { wall: now.wall, steady: now.steady, ..self.ledger };
         let (mut draft, mut drafted) = (Draft::new(&self.keyspace, ledger), effects.to_vec());
+        draft.is_full = full.is_some();
         draft.read_ahead(steps.iter().filter_map(|(_, step)| step.id_to_find())).await?;
         for Ended { tickets, outcome } in ended {
             for claim in tickets {
                 if let Some(value) = self.claimed(claim) {
-                    draft.settle((&claim.key, value), outcome, &self.settings.backoff, now);
+                    draft.settle((claim, value), outcome, &self.settings.backoff, now);
                 }
             }
         }

@@ -6,6 +6,7 @@ use callboard_runtime::{Backoff, Outcome};
 use callboard_store::{Keyspace, ScanLimit, StoreError, WriteBatch};
 use futures_util::future::try_join_all;
 
+use super::Claim;
 use super::layout::{self, Grave, Key, Ledger, Record};
 use crate::fate::{Fate, Run};
 use crate::time::{Dial, Nanos, Readings};
@@ -18,8 +19,10 @@ pub(super) struct Draft<'a> {
     pub rows: BTreeMap<Key, Option<Vec<u8>>>,
     /// Where the store has some ids, read ahead.
     known: HashMap<AlarmId, Option<Key>>,
-    /// Whether it sets an alarm, and so needs room under the store's quota.
+    /// Whether it adds to what is stored, and so needs room under the store's quota.
     pub grows: bool,
+    /// Whether the store has just refused to grow.
+    pub is_full: bool,
     purges: bool,
 }
 
@@ -41,7 +44,7 @@ async fn look_up(keyspace: &Keyspace, id: &AlarmId) -> Result<Option<Key>, Store
 impl<'a> Draft<'a> {
     pub fn new(keyspace: &'a Keyspace, ledger: Ledger) -> Self {
         let (rows, known) = Default::default();
-        Self { keyspace, ledger, rows, known, grows: false, purges: false }
+        Self { keyspace, ledger, rows, known, grows: false, is_full: false, purges: false }
     }
 
     /// Looks `ids` up together, which saves a wait for the store's thread each.
@@ -98,10 +101,10 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Ends an attempt at the alarm in the row `key`.
+    /// Ends an attempt at the alarm whose row holds `value`.
     pub fn settle(
         &mut self,
-        (key, value): (&Key, &[u8]),
+        (Claim { key, is_readable, .. }, value): (&Claim, &[u8]),
         outcome: &Outcome,
         backoff: &Backoff,
         now: Readings,
@@ -110,7 +113,8 @@ impl<'a> Draft<'a> {
         let repeat = record.repeat.clone().map(Repeat::parse).transpose();
         // A schedule whose time zone has gone from the system must not just stop.
         let lost = repeat.as_ref().err().map(|error| Outcome::Reject(error.to_string()));
-        let (repeat, due) = (repeat.ok().flatten(), record.due(key));
+        // No later run of an unreadable alarm could be offered either.
+        let (repeat, due) = (repeat.ok().flatten().filter(|_| *is_readable), record.due(key));
         let run = Run { due, failures: record.failures, repeat: repeat.as_ref() };
         self.remove(&id, key.clone());
         match run.fate(lost.as_ref().unwrap_or(outcome), backoff, now) {
@@ -120,13 +124,24 @@ impl<'a> Draft<'a> {
                 let record = Record { due: Some(due), failures, ..record };
                 self.add_on(Dial::Steady, at, &id, layout::encode(&record));
             }
-            Fate::Rejected(reason) => {
-                let grave = Grave { id, due, reason: reason.into(), payload: record.payload };
-                self.ledger.buried += 1;
-                self.rows
-                    .insert(layout::dead_key(self.ledger.buried), Some(layout::encode(&grave)));
+            Fate::Rejected { why, next: None } => self.bury(id, due, why, record),
+            Fate::Rejected { why, next: Some(next) } => {
+                let record = record.afresh();
+                self.add(&id, next, layout::encode(&record));
+                // A schedule can make dead letters for ever, so they must keep to the quota. The
+                // run has been counted and logged, and the alarm still has the payload.
+                if !self.is_full {
+                    self.grows = true;
+                    self.bury(id, due, why, record);
+                }
             }
         }
+    }
+
+    fn bury(&mut self, id: AlarmId, due: Nanos, why: &str, Record { payload, .. }: Record) {
+        let grave = Grave { id, due, reason: why.into(), payload };
+        self.ledger.buried += 1;
+        self.rows.insert(layout::dead_key(self.ledger.buried), Some(layout::encode(&grave)));
     }
 
     /// Gives how many dead letters it removes.

@@ -47,6 +47,7 @@ pub(crate) struct Stored<T> {
 pub(crate) struct Claim {
     key: Key,
     number: u64,
+    is_readable: bool,
 }
 
 fn windows() -> [Window; 2] {
@@ -180,9 +181,10 @@ impl<T: 'static> Shelf<T> for Stored<T> {
             && let Some((key, value)) = self.windows[dial as usize].pop()
         {
             self.claims += 1;
-            let claim = Claim { key: key.clone(), number: self.claims };
+            let alarm = self.decode(&key, &value);
+            let claim = Claim { key: key.clone(), number: self.claims, is_readable: alarm.is_ok() };
             batch.bytes += window::weight(&key, &value);
-            match self.decode(&key, &value) {
+            match alarm {
                 Ok(alarm) => batch.push(claim, |_| alarm),
                 Err(how) => {
                     let why = format!("the alarm cannot be decoded: {how}");
