@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::repeat::Spec;
 use crate::time::{self, Nanos};
 use crate::{AlarmError, AlarmId, Moment, Repeat};
 
@@ -35,6 +36,9 @@ impl<T> Alarm<T> {
     }
 
     /// Fires at each run of `repeat`, from the next one on.
+    ///
+    /// If a pending alarm has the same [`id`](Self::id) and the same `repeat`, only its payload is
+    /// replaced. So a schedule can be set at every start, and loses no run by that.
     pub fn repeating(repeat: Repeat, payload: T) -> Self {
         Self::new(First::NextRun, payload).repeat(repeat)
     }
@@ -55,11 +59,16 @@ impl<T> Alarm<T> {
         self
     }
 
-    /// Leaves a pending alarm with the same [`id`](Self::id) as it is. Use this for a schedule that
-    /// is set at every start, where replacing it would forget a run that was missed meanwhile.
+    /// Leaves a pending alarm with the same [`id`](Self::id) as it is.
     pub fn unless_set(mut self) -> Self {
         self.replaces = false;
         self
+    }
+
+    /// Its schedule, if it has no time of its own. It then takes over the pending run of an alarm
+    /// with the same id and schedule.
+    pub(crate) fn continues(&self) -> Option<&Spec> {
+        self.repeat.as_ref().filter(|_| matches!(self.first, First::NextRun)).map(Repeat::spec)
     }
 
     /// Its first due time if it is set at `now`, or the rule that it breaks.

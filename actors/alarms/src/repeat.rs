@@ -36,13 +36,13 @@ enum Rule {
 }
 
 /// What the user wrote, which is what a store keeps.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Spec {
     text: Text,
     catch_up: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Text {
     Every(Duration),
     Cron(String, String),

@@ -54,6 +54,39 @@ fn missed_runs_become_one_unless_they_are_to_be_made_up() {
 }
 
 #[test]
+fn a_schedule_that_is_set_at_every_start_keeps_its_run_until_its_rule_changes() {
+    on_a_store(async |rig| {
+        let mut fired = Vec::new();
+        for (payload, period) in [(1, 60), (2, 60), (3, 60), (4, 25)] {
+            let (system, alarms) = rig.start().await;
+            alarms.set(Alarm::repeating(every(period), payload).id("report")).await.unwrap();
+            fired.extend(rig.fired_after(35 * SECOND).await);
+            system.shutdown().await.unwrap();
+        }
+        assert_eq!(fired, [(2, 60), (4, 130)]);
+    });
+}
+
+#[test]
+fn setting_a_schedule_again_neither_repeats_its_run_nor_forgets_its_failures() {
+    in_both_homes(async |rig| {
+        let (_system, alarms) = rig.start().await;
+        let set = async |payload| {
+            alarms.set(Alarm::repeating(every(10), payload).id("report")).await.unwrap();
+        };
+        rig.react(1, [Reaction::Slowly(4 * SECOND, Outcome::RetryAfter(3 * SECOND, "".into()))]);
+        set(1).await;
+        assert_eq!(rig.fired_after(11 * SECOND).await, [(1, 10)]);
+        set(2).await;
+        assert_eq!(rig.fired_after(4 * SECOND).await, []);
+        set(3).await;
+        let [(at, run)] = &rig.offers_after(4 * SECOND).await[..] else { panic!() };
+        assert_eq!((*at, run.attempt, run.payload), (rig.zero + 17 * SECOND, 2, 3));
+        assert_eq!(rig.fired_after(SECOND).await, [(3, 20)]);
+    });
+}
+
+#[test]
 fn each_run_counts_its_own_attempts_and_a_rejection_gives_up_that_run_only() {
     in_both_homes(async |rig| {
         let (_system, alarms) = rig.start().await;

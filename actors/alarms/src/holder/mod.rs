@@ -107,17 +107,24 @@ impl<T> Holder<T> {
     #[inline(always)]
     fn place(&mut self, alarm: Alarm<T>, now: Readings) -> Result<u32, Box<AlarmError>> {
         let due = alarm.admit(now.wall)?;
-        let Alarm { id, repeat, replaces, payload, .. } = alarm;
         // Dropped last, since its destructor is the application's code.
-        let _replaced = match id.as_ref().and_then(|id| self.slots.find(id)) {
-            Some(slot) if replaces => self.slots.remove(slot),
-            Some(slot) => return Ok(slot),
+        let _replaced = match alarm.id.as_ref().and_then(|id| self.slots.find(id)) {
+            Some(slot) if !alarm.replaces => return Ok(slot),
+            Some(slot) if self.is_continued_by(slot, &alarm) => {
+                self.slots.get_mut(slot).payload.replace(alarm.payload);
+                return Ok(slot);
+            }
+            Some(slot) => self.slots.remove(slot),
             None if (self.len() as u64) < self.limit => None,
             None => return Err(AlarmError::Full(self.limit).into()),
         };
-        let slot = self.slots.insert(id, repeat, payload);
+        let slot = self.slots.insert(alarm.id, alarm.repeat, alarm.payload);
         self.start_run(slot, due);
         Ok(slot)
+    }
+
+    fn is_continued_by(&self, slot: u32, alarm: &Alarm<T>) -> bool {
+        self.slots.get(slot).repeat().is_some_and(|old| alarm.continues() == Some(old.spec()))
     }
 
     /// Removes an alarm, and gives its payload if it was pending.

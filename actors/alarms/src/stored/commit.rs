@@ -26,6 +26,8 @@ struct Encoded {
     /// Whether the id has just been generated, so that there is no need to look it up.
     is_new: bool,
     replaces: bool,
+    /// See [`Alarm::continues`].
+    continues: bool,
     due: Nanos,
     value: Vec<u8>,
 }
@@ -84,6 +86,7 @@ impl<T> Stored<T> {
     fn encode(&mut self, alarm: Alarm<T>, now: Nanos) -> Result<Encoded, AlarmError> {
         let due = alarm.admit(now).map_err(|refusal| *refusal)?;
         let payload = (self.codec.encode)(&alarm.payload)?.into();
+        let continues = alarm.continues().is_some();
         let repeat = alarm.repeat.map(|repeat| repeat.spec().clone());
         let value = layout::encode(&Record { due: None, failures: 0, repeat, payload });
         let is_new = alarm.id.is_none();
@@ -91,7 +94,7 @@ impl<T> Stored<T> {
             self.serial += 1;
             layout::generate_id(due, self.serial)
         });
-        Ok(Encoded { id, is_new, replaces: alarm.replaces, due, value })
+        Ok(Encoded { id, is_new, replaces: alarm.replaces, continues, due, value })
     }
 
     /// An error comes with the first change that it cut short.
@@ -140,10 +143,15 @@ impl<T> Stored<T> {
         }
         draft.write().await?;
 
-        let Draft { ledger, rows, .. } = draft;
+        let Draft { ledger, rows, amended, .. } = draft;
         self.ledger = ledger;
         effects.clone_from_slice(&drafted);
-        rows.into_iter().for_each(|(key, value)| self.mirror(key, value));
+        for (key, value) in rows {
+            match (self.out.get_mut(&key).filter(|_| amended.contains(&key)), value) {
+                (Some((_, claimed)), Some(value)) => *claimed = value,
+                (_, value) => self.mirror(key, value),
+            }
+        }
         Ok(())
     }
 
@@ -181,11 +189,23 @@ impl<T> Stored<T> {
     async fn draft_set(
         &self,
         draft: &mut Draft<'_>,
-        Encoded { id, replaces, due, value, .. }: &Encoded,
+        Encoded { id, replaces, continues, due, value, .. }: &Encoded,
         full: Option<&StoreError>,
     ) -> Result<Result<AlarmId, AlarmError>, StoreError> {
         let old = draft.locate(id);
         if old.is_some() && !replaces && draft.find(id).await?.is_some() {
+            return Ok(Ok(id.clone()));
+        }
+        if *continues
+            && let Some((key, old)) = draft.find(id).await?
+            && let Record { repeat, payload, .. } = Record::salvage(value)
+            && repeat == old.repeat
+        {
+            match full {
+                _ if payload == old.payload => {}
+                Some(full) => return Ok(Err(full.clone().into())),
+                None => draft.amend(key, layout::encode(&Record { payload, ..old })),
+            }
             return Ok(Ok(id.clone()));
         }
         match (old, full) {

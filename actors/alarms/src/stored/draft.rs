@@ -1,6 +1,6 @@
 //! One commit in the making. It changes nothing in memory, so a failed one is simply dropped.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use callboard_runtime::{Backoff, Outcome};
 use callboard_store::{Keyspace, ScanLimit, StoreError, WriteBatch};
@@ -17,6 +17,8 @@ pub(super) struct Draft<'a> {
     pub ledger: Ledger,
     /// The rows to write, with `None` for one to delete.
     pub rows: BTreeMap<Key, Option<Vec<u8>>>,
+    /// The rows that only get another payload, so that a claim on one still holds.
+    pub amended: HashSet<Key>,
     /// Where the store has some ids, read ahead.
     known: HashMap<AlarmId, Option<Key>>,
     /// Whether it adds to what is stored, and so needs room under the store's quota.
@@ -43,8 +45,8 @@ async fn look_up(keyspace: &Keyspace, id: &AlarmId) -> Result<Option<Key>, Store
 
 impl<'a> Draft<'a> {
     pub fn new(keyspace: &'a Keyspace, ledger: Ledger) -> Self {
-        let (rows, known) = Default::default();
-        Self { keyspace, ledger, rows, known, grows: false, is_full: false, purges: false }
+        let (rows, amended, known) = Default::default();
+        Self { keyspace, ledger, rows, amended, known, grows: false, is_full: false, purges: false }
     }
 
     /// Looks `ids` up together, which saves a wait for the store's thread each.
@@ -85,7 +87,15 @@ impl<'a> Draft<'a> {
         self.ledger.pending += 1;
     }
 
+    pub fn amend(&mut self, key: Key, value: Vec<u8>) {
+        if self.rows.insert(key.clone(), Some(value)).is_none() {
+            self.amended.insert(key);
+        }
+        self.grows = true;
+    }
+
     pub fn remove(&mut self, id: &AlarmId, key: Key) {
+        self.amended.remove(&key);
         self.index(id, &key, None);
         self.rows.insert(key, None);
         self.ledger.pending = self.ledger.pending.saturating_sub(1);
