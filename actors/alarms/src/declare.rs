@@ -95,7 +95,7 @@ impl<T: Clone + Send + 'static> Alarms<T> {
     }
 
     /// The most calls of the listener at once, from 1 to 4,096. The default is 64. While that many
-    /// are running, due alarms wait.
+    /// are running, due alarms wait. Retries may take half of them, rounded up.
     pub fn concurrency(mut self, calls: usize) -> Self {
         self.settings.concurrency = calls;
         self

@@ -72,6 +72,11 @@ pub(crate) enum Dial {
 }
 
 impl Readings {
+    /// Readings at which no retry is due, or near.
+    pub fn before_any_retry(self) -> Self {
+        Self { steady: Nanos::MIN / 4, ..self }
+    }
+
     /// Given the first time on each dial, which of them comes sooner and how far off it is. Taking
     /// the one that is more overdue keeps retries and first attempts from starving each other.
     #[inline]

@@ -39,6 +39,19 @@ fn a_call_that_hangs_or_panics_is_retried_and_blocks_no_other() {
 }
 
 #[test]
+fn retries_that_hang_leave_calls_for_other_alarms() {
+    in_both_homes(async |rig| {
+        let (_system, alarms) = rig.start_with(rig.alarms().concurrency(4)).await;
+        rig.react(1, vec![retry(); 8].into_iter().chain(vec![Reaction::Hang; 8]));
+        alarms.set_all(vec![rig.at(0, 1); 8].into_iter().chain([rig.at(5, 2)])).await.unwrap();
+        assert_eq!(rig.fired_after(10 * SECOND).await[8..], [(1, 1), (1, 1), (2, 5)]);
+
+        rig.kit.advance(10 * MINUTE).await;
+        assert_eq!(alarms.status().await.unwrap().done, 9);
+    });
+}
+
+#[test]
 fn an_alarm_that_fails_every_batch_ends_up_alone() {
     in_both_homes(async |rig| {
         let picky = async |batch: Vec<Fired<u32>>| match batch.iter().any(|a| a.payload == 5) {

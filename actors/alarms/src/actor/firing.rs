@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 
 use super::Driver;
 use crate::shelf::{Batch, Ended, Shelf};
-use crate::time;
+use crate::time::{self, Readings};
 use crate::{AlarmId, Fired};
 
 const STORE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
@@ -67,6 +67,7 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
         let (now, mut fired) = (self.now(cx), 0);
         while fired < S::ROUND && self.has_room() {
             let mut batch = Batch::new(self.settings.batch_size, self.last_batch);
+            let now = self.rationed(now);
             self.kept.shelf.take(&mut batch, now);
             let Batch { tickets, alarms, unreadable, .. } = batch;
             for (ticket, id, why) in unreadable {
@@ -84,7 +85,7 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
         }
         // Read again, since a wait counts from now and the listener may have taken a while.
         let now = if fired > 0 { self.now(cx) } else { now };
-        let wait = self.kept.shelf.time_to_next(now).filter(|_| self.has_room())?;
+        let wait = self.kept.shelf.time_to_next(self.rationed(now)).filter(|_| self.has_room())?;
         // Timers notice neither a step of the wall clock nor time spent suspended.
         Some(time::duration(wait).min(self.settings.clock_check))
     }
@@ -93,18 +94,29 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
         self.calls.len() + self.ended.len() < self.settings.concurrency
     }
 
+    /// Retries get half of the calls, so that alarms which hang each time cannot take them all.
+    fn rationed(&self, now: Readings) -> Readings {
+        match self.retrying < self.settings.concurrency.div_ceil(2) {
+            true => now,
+            false => now.before_any_retry(),
+        }
+    }
+
     fn call(&mut self, tickets: Vec<S::Ticket>, alarms: Vec<Fired<T>>, cx: &mut Context<Self>) {
         let first = alarms[0].id.clone();
+        let retries = usize::from(alarms.iter().any(|alarm| alarm.attempt > 1));
         let mut call = (self.caller)(alarms);
         // A listener that does not wait needs no job and no timer.
         if let Some(outcome) = (&mut call).now_or_never() {
             return self.end(tickets, &first, outcome, cx);
         }
         self.calls_made += 1;
+        self.retrying += retries;
         let (number, limit) = (self.calls_made, self.settings.timeout);
         let task = cx.spawn(tokio::time::timeout(limit, call), async move |this, outcome, cx| {
             let late = |_| Outcome::Retry(format!("the listener did not answer within {limit:?}"));
             this.calls.remove(&number);
+            this.retrying -= retries;
             this.end(tickets, &first, outcome.unwrap_or_else(late), cx);
             match &this.grace {
                 Some(grace) if this.calls.is_empty() => grace.cancel(),

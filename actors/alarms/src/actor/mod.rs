@@ -52,6 +52,8 @@ pub(crate) struct Driver<T, S: Shelf<T>> {
     weight: usize,
     calls: HashMap<u64, Task>,
     calls_made: u64,
+    /// How many of the calls hold an alarm that has failed before.
+    retrying: usize,
     /// Its length, which the next is likely to share.
     last_batch: usize,
     /// These keep their places among the calls until they are settled, which bounds them.
@@ -75,6 +77,7 @@ impl<T: Send + 'static, S: Shelf<T>> Driver<T, S> {
             weight: 0,
             calls: HashMap::new(),
             calls_made: 0,
+            retrying: 0,
             last_batch: 0,
             ended: Vec::new(),
             timer: None,
