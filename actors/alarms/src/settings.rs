@@ -36,12 +36,9 @@ impl Settings {
 
     pub fn check(&self) -> Result<(), String> {
         let Self { backoff, limit, concurrency, timeout, clock_check, batch_size, .. } = *self;
-        backoff.check()?;
-        let waits = [
-            ("the first backoff wait", backoff.first()),
-            ("the listener's timeout", timeout),
-            ("the time between clock checks", clock_check),
-        ];
+        backoff.check_pauses()?;
+        let waits =
+            [("the listener's timeout", timeout), ("the time between clock checks", clock_check)];
         Err(if let Some((name, _)) = waits.iter().find(|(_, wait)| wait.is_zero()) {
             format!("{name} must be longer than 0s, got 0s")
         } else if limit == 0 {

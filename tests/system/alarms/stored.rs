@@ -193,6 +193,28 @@ fn a_schedule_that_cannot_be_decoded_is_one_dead_letter() {
 }
 
 #[test]
+fn a_payload_that_panics_as_it_is_encoded_is_refused_alone() {
+    #[derive(Clone, Deserialize)]
+    struct Brittle(bool);
+
+    impl Serialize for Brittle {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            assert!(!self.0, "a bug in `serialize`");
+            serializer.serialize_bool(self.0)
+        }
+    }
+
+    on_a_store(async |rig| {
+        let (_system, alarms) = start(rig.alarms().deliver_to(async |_| Outcome::Done)).await;
+        let set = |breaks| alarms.set(Alarm::after(DAY, Brittle(breaks)));
+        let (good, bad) = tokio::join!(set(false), set(true));
+        let refusal = bad.unwrap_err();
+        assert!(refusal.changed_nothing() && refusal.to_string().contains("a bug"), "{refusal}");
+        good.unwrap();
+    });
+}
+
+#[test]
 fn finished_alarms_leave_no_rows_behind() {
     on_a_store(async |rig| {
         let (system, alarms) = rig.start().await;

@@ -1,11 +1,9 @@
 //! Calling the application's listener, whatever it does.
 
-use std::any::Any;
 use std::cell::RefCell;
-use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 
-use callboard_runtime::{Listener, Outcome};
+use callboard_runtime::{Listener, Outcome, catch_panic};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
@@ -32,15 +30,7 @@ pub(crate) fn caller<T: 'static, W: 'static>(
             idle.borrow_mut().push(listener);
             outcome
         };
-        Box::pin(AssertUnwindSafe(call).catch_unwind().map(|ended| {
-            ended.unwrap_or_else(|panic| {
-                Outcome::Retry(format!("the listener panicked: {}", panic_text(&*panic)))
-            })
-        }))
+        let failed = |panic| Outcome::Retry(format!("the listener {panic}"));
+        Box::pin(catch_panic(call).map(move |ended| ended.unwrap_or_else(failed)))
     })
-}
-
-pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    let formatted = || panic.downcast_ref::<String>().map(String::as_str);
-    panic.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("a value that is not text")
 }

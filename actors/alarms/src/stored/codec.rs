@@ -1,13 +1,13 @@
 //! Payloads to bytes and back.
 
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use callboard_runtime::ExitReason;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::layout;
 use crate::AlarmError;
-use crate::actor::caller::panic_text;
 
 /// The largest payload on a store, as encoded: 64 KiB.
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 10;
@@ -26,7 +26,8 @@ impl<T: Serialize + DeserializeOwned> Codec<T> {
 
 /// With the names of fields, so that the type can gain and reorder them.
 fn encode<T: Serialize>(payload: &T) -> Result<Vec<u8>, AlarmError> {
-    Err(AlarmError::Refused(match rmp_serde::to_vec_named(payload) {
+    let encoded = guarded(|| rmp_serde::to_vec_named(payload).map_err(|error| error.to_string()));
+    Err(AlarmError::Refused(match encoded {
         Ok(bytes) if bytes.len() <= MAX_PAYLOAD_BYTES => return Ok(bytes),
         Ok(bytes) => format!(
             "a stored alarm's payload may have at most {MAX_PAYLOAD_BYTES} bytes, got {}",
@@ -36,8 +37,12 @@ fn encode<T: Serialize>(payload: &T) -> Result<Vec<u8>, AlarmError> {
     }))
 }
 
-/// A panic here would come back at every start, and hold up all later alarms.
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    catch_unwind(|| layout::decode(bytes))
-        .unwrap_or_else(|panic| Err(format!("decoding panicked: {}", panic_text(&*panic))))
+    guarded(|| layout::decode(bytes))
+}
+
+/// A panic over one payload must not restart the holder, which would cut short every other call.
+fn guarded<V>(code: impl FnOnce() -> Result<V, String>) -> Result<V, String> {
+    catch_unwind(AssertUnwindSafe(code))
+        .unwrap_or_else(|panic| Err(format!("it {}", ExitReason::panicked(panic))))
 }
