@@ -16,8 +16,8 @@ use crate::{Change, Order, Priority, PriorityStream, Producer, SchedulerError};
 pub struct Scheduler<T> {
     settings: Settings,
     producers: Vec<(String, Priority, Producer<T>)>,
-    pub(crate) finish_within: Duration,
-    pub(crate) undelivered: Undelivered<T>,
+    finish_within: Duration,
+    undelivered: Undelivered<T>,
 }
 
 impl<T: Send + 'static> Default for Scheduler<T> {
@@ -35,7 +35,7 @@ impl<T: Send + 'static> Scheduler<T> {
             patience: Duration::from_millis(1),
             on_change: None,
         };
-        let (finish_within, undelivered) = (Duration::from_secs(4), Undelivered::default());
+        let (finish_within, undelivered) = (Duration::from_secs(4), Undelivered::new(None));
         Self { settings, producers: Vec::new(), finish_within, undelivered }
     }
 
@@ -91,7 +91,7 @@ impl<T: Send + 'static> Scheduler<T> {
     /// Hands `keep` each item that the actor took and cannot deliver, and the reason. With or
     /// without this, such items are logged and counted.
     pub fn on_undelivered(mut self, keep: impl FnMut(T, &str) + Send + 'static) -> Self {
-        self.undelivered.keep = Some(Box::new(keep));
+        self.undelivered = Undelivered::new(Some(Box::new(keep)));
         self
     }
 
@@ -114,7 +114,7 @@ impl<T: Send + 'static> Scheduler<T> {
 
     /// The scheduler as an actor that takes an item each time the stream asks for one.
     pub fn deliver_to_stream(self) -> Child<(SchedulerHandle<T>, Items<T>)> {
-        let (outlet, items) = actor::to_stream();
+        let (outlet, items) = actor::to_stream(self.undelivered.clone());
         self.into_child(outlet).map_handle(|handle| (handle, items))
     }
 

@@ -162,6 +162,41 @@ fn its_stream_takes_on_demand_outlives_a_restart_and_ends_with_what_was_taken() 
 }
 
 #[test]
+fn its_stream_ends_after_a_stop_that_ran_out_of_time() {
+    run(async |kit| {
+        let hung = Producer::polled(async || pending::<Option<char>>().await);
+        let mut app = Supervisor::new("app");
+        let (_, mut items) =
+            app.child("scheduler", Scheduler::fair([("hung", hung)]).deliver_to_stream());
+        let system = app.start().await.unwrap();
+        assert_eq!(items.next().now_or_never(), None);
+        kit.settle().await;
+        system.spawner().stop("scheduler").await.unwrap();
+        kit.advance(secs(60)).await;
+        assert_eq!(items.next().now_or_never(), Some(None));
+    });
+}
+
+#[test]
+fn items_that_its_stream_is_dropped_with_are_handed_over() {
+    run(async |kit| {
+        let kept = Seen::new();
+        let mut app = Supervisor::new("app");
+        let (_, mut items) =
+            app.child("scheduler", keeping(letters("abc"), &kept).deliver_to_stream());
+        let system = app.start().await.unwrap();
+        assert_eq!(take(&mut items, 1).await, "a");
+        assert_eq!(items.next().now_or_never(), None);
+        kit.settle().await;
+        drop(items);
+        assert_eq!(kept.take::<Vec<_>>(), ["b: its stream was dropped"]);
+        let report = system.inspect().report("app/scheduler").await.unwrap();
+        let counts = ["delivered", "undelivered"].map(|name| report.get(name));
+        assert_eq!(counts, [Some(&Value::Count(1)); 2]);
+    });
+}
+
+#[test]
 fn a_listener_that_never_waits_leaves_room_for_messages_and_a_stop() {
     let mut app = Supervisor::new("app");
     let scheduler = Scheduler::fair([("a", endless('a'))]).deliver_to(async |_| Outcome::Done);

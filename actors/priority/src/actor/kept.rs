@@ -1,12 +1,12 @@
 //! What outlives an incarnation, as the mailbox does: producers cannot be built again.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
+use super::Undelivered;
 use crate::PriorityStream;
 
 /// Only the actor's factory and its one running incarnation hold this.
@@ -34,31 +34,6 @@ pub(crate) enum Phase {
     Closing,
 }
 
-type Keep<T> = Box<dyn FnMut(T, &str) + Send>;
-
-pub(crate) struct Undelivered<T> {
-    pub keep: Option<Keep<T>>,
-    pub count: u64,
-}
-
-impl<T> Default for Undelivered<T> {
-    fn default() -> Self {
-        Self { keep: None, count: 0 }
-    }
-}
-
-impl<T> Undelivered<T> {
-    pub fn add(&mut self, item: T, why: &str) {
-        tracing::warn!(why, "a scheduler could not deliver an item");
-        self.count += 1;
-        if let Some(keep) = &mut self.keep
-            && catch_unwind(AssertUnwindSafe(|| keep(item, why))).is_err()
-        {
-            tracing::error!("a scheduler's `on_undelivered` panicked");
-        }
-    }
-}
-
 impl<T> Kept<T> {
     pub fn wake(&mut self) {
         self.waiter.take().into_iter().for_each(Waker::wake);
@@ -68,13 +43,13 @@ impl<T> Kept<T> {
     pub fn give_up(&mut self) -> (u64, usize) {
         const WHY: &str = "the scheduler stopped";
         let Self { stream, undelivered, in_hand, .. } = self;
-        let before = undelivered.count;
+        let before = undelivered.count();
         in_hand.take().into_iter().for_each(|item| undelivered.add(item, WHY));
         let abandoned = stream.abandon(|item| undelivered.add(item, WHY));
         if abandoned > 0 {
             tracing::warn!(abandoned, "a scheduler stopped with calls to its producers unanswered");
         }
-        (undelivered.count - before, abandoned)
+        (undelivered.count() - before, abandoned)
     }
 }
 

@@ -3,6 +3,7 @@
 mod handle;
 mod kept;
 mod outlets;
+mod undelivered;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +13,10 @@ use parking_lot::Mutex;
 
 use self::handle::Request;
 pub use self::handle::{SchedulerHandle, SchedulerMessage};
-pub(crate) use self::kept::Undelivered;
 use self::kept::{Kept, Phase, Shared};
 pub use self::outlets::Items;
 pub(crate) use self::outlets::{Outlet, to_listener, to_stream};
+pub(crate) use self::undelivered::Undelivered;
 use crate::PriorityStream;
 
 /// A report lists this many producers, the failing ones first.
@@ -128,8 +129,8 @@ impl<T: Send + 'static, O: Outlet<T>> Actor for SchedulerActor<T, O> {
         let mut producers: Vec<_> = kept.stream.producers().collect();
         producers.sort_by_key(|producer| producer.failure.is_none());
         let report = Report::default()
-            .field("delivered", kept.delivered)
-            .field("undelivered", kept.undelivered.count)
+            .field("delivered", kept.delivered.saturating_sub(kept.undelivered.taken_back()))
+            .field("undelivered", kept.undelivered.count())
             .field("producers", producers.len());
         producers.into_iter().take(REPORTED).fold(report, |report, producer| {
             let figures =

@@ -1,5 +1,6 @@
 //! Where the actor's items go: to a listener, or to a stream.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,10 +12,12 @@ use futures_util::Stream;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::coop;
 
+use super::Undelivered;
 use super::kept::{Phase, Shared, next_item, phase};
 
 /// An item that has been in this many calls that panicked is given up, so that the rest can go.
 const MOST_BROKEN_CALLS: u32 = 3;
+const DROPPED: &str = "its stream was dropped";
 
 /// Each incarnation has a clone.
 pub(crate) trait Outlet<T>: Clone + Send + 'static {
@@ -95,7 +98,7 @@ fn lend<T: Clone>(kept: &Shared<T>, fresh: Option<T>) -> Option<T> {
     kept.in_hand.clone()
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Demand {
     wanted: AtomicBool,
     changed: Notify,
@@ -113,9 +116,14 @@ impl<T> Clone for ToStream<T> {
     }
 }
 
-pub(crate) fn to_stream<T: Send + 'static>() -> (impl Outlet<T>, Items<T>) {
+pub(crate) fn to_stream<T: Send + 'static>(
+    undelivered: Undelivered<T>,
+) -> (impl Outlet<T>, Items<T>) {
     let ((sender, items), demand) = (mpsc::unbounded_channel(), Arc::<Demand>::default());
-    (ToStream { items: sender, demand: demand.clone() }, Items { items, demand, asked: false })
+    (
+        ToStream { items: sender, demand: demand.clone() },
+        Items { items, demand, asked: false, undelivered },
+    )
 }
 
 impl<T: Send + 'static> Outlet<T> for ToStream<T> {
@@ -132,7 +140,7 @@ impl<T: Send + 'static> Outlet<T> for ToStream<T> {
             self.demand.wanted.store(false, Ordering::Release);
             match self.items.send(Some(item)) {
                 Ok(()) => kept.lock().delivered += 1,
-                Err(unsent) => kept.lock().undelivered.add(unsent.0?, "its stream was dropped"),
+                Err(unsent) => kept.lock().undelivered.add(unsent.0?, DROPPED),
             }
             coop::consume_budget().await;
         }
@@ -144,13 +152,14 @@ impl<T: Send + 'static> Outlet<T> for ToStream<T> {
 }
 
 /// The items of a supervised scheduler. It ends once the actor has stopped, after every item that
-/// had been taken from a producer. Dropping a `next()` loses nothing.
-#[derive(Debug)]
+/// had been taken from a producer. Dropping a `next()` loses nothing. Items that it is dropped with
+/// go to [`on_undelivered`](crate::Scheduler::on_undelivered).
 #[must_use = "the scheduler takes no item until this is polled"]
 pub struct Items<T> {
     items: mpsc::UnboundedReceiver<Option<T>>,
     demand: Arc<Demand>,
     asked: bool,
+    undelivered: Undelivered<T>,
 }
 
 impl<T> Stream for Items<T> {
@@ -174,9 +183,14 @@ impl<T> Drop for Items<T> {
     fn drop(&mut self) {
         self.demand.wanted.store(false, Ordering::Release);
         self.items.close();
-        let unread = std::iter::from_fn(|| self.items.try_recv().ok()).flatten().count();
-        if unread > 0 {
-            tracing::warn!(unread, "a scheduler's stream was dropped with items unread");
+        for item in std::iter::from_fn(|| self.items.try_recv().ok()).flatten() {
+            self.undelivered.take_back(item, DROPPED);
         }
+    }
+}
+
+impl<T> fmt::Debug for Items<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Items").finish_non_exhaustive()
     }
 }
