@@ -162,6 +162,19 @@ fn the_holders_timer_keeps_no_callers_span_open() {
 }
 
 #[test]
+fn a_stop_starts_no_call_that_it_does_not_wait_for() {
+    in_both_homes(async |rig| {
+        let (system, alarms) = rig.start_with(rig.alarms().concurrency(2)).await;
+        rig.react(1, [Reaction::Slowly(SECOND, Outcome::Done)]);
+        (2..=3).for_each(|n| rig.react(n, [Reaction::Hang]));
+        alarms.set_all((1..=3).map(|n| rig.at(0, n))).await.unwrap();
+        assert_eq!(rig.payloads_after(MILLI).await, [1, 2]);
+        system.shutdown().await.unwrap();
+        assert_eq!(rig.fired_after(MILLI).await, []);
+    });
+}
+
+#[test]
 fn a_stop_lets_short_calls_finish_and_says_what_is_left() {
     in_both_homes(async |rig| {
         let (system, alarms) = rig.start().await;

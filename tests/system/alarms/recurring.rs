@@ -126,3 +126,28 @@ fn a_wildcard_runs_whenever_the_clocks_match() {
     let autumn = runs_in_paris("30 * * * *", "2030-10-27T00:00:00.5Z", 3);
     assert_eq!(autumn, ["27 02:30+02:00", "27 02:30+01:00", "27 03:30+01:00"]);
 }
+
+#[test]
+fn the_next_run_is_the_same_from_any_time_before_it_when_the_clocks_change() {
+    let changes = [
+        ("Europe/Paris", "2030-03-30T22:00Z"),
+        ("Europe/Paris", "2030-10-26T22:00Z"),
+        ("Australia/Lord_Howe", "2030-04-06T12:00Z"),
+        ("Australia/Lord_Howe", "2030-10-05T12:00Z"),
+        ("America/Havana", "2030-03-10T02:00Z"),
+        ("America/Havana", "2030-11-03T02:00Z"),
+    ];
+    let patterns = ["30 2 * * *", "15,45 0-3 * * *", "0 0 * * *", "*/20 * * * *", "* 2 * * *"];
+    for (zone, from) in changes {
+        for pattern in patterns {
+            let repeat = Repeat::cron(pattern, zone).unwrap();
+            let mut run = repeat.next_after(date(from)).unwrap();
+            for now in (0..72).map(|n| date(from) + 5 * MINUTE * n) {
+                while run <= now {
+                    run = repeat.next_after(run).filter(|next| *next > run).unwrap();
+                }
+                assert_eq!(repeat.next_after(now), Some(run), "{pattern} in {zone} at {now:?}");
+            }
+        }
+    }
+}
