@@ -80,6 +80,7 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
         for (change, effect) in changes.into_iter().zip(effects) {
             self.change(change, effect, now);
         }
+        self.holder.trim();
         Ok(())
     }
 

@@ -167,6 +167,25 @@ fn a_crowd_that_keeps_moving_fires_in_order_and_ties_as_they_were_set() {
 }
 
 #[test]
+fn ids_and_tickets_from_before_a_peak_name_nothing_after_it() {
+    let (mut holder, now) = (Holder::new(), Now { wall: at(10), steady: Duration::ZERO });
+    let fill = |holder: &mut Holder<u32>| {
+        Vec::from_iter((0..20_000).map(|n| holder.set(Alarm::at(at(1), n), now).unwrap()))
+    };
+    let old = fill(&mut holder);
+    let tickets = Vec::from_iter(std::iter::from_fn(|| holder.take(now)).take(10_000));
+    assert!(old.iter().all(|id| holder.cancel(id).is_some()));
+    assert_eq!(holder.time_to_next(now), None);
+
+    fill(&mut holder);
+    assert!(old.iter().all(|id| holder.cancel(id).is_none()));
+    for (ticket, _) in tickets {
+        holder.settle(ticket, &Outcome::Done, now);
+    }
+    assert!(std::iter::from_fn(|| holder.take(now)).map(|(_, alarm)| alarm.payload).eq(0..20_000));
+}
+
+#[test]
 fn the_actor_agrees_with_a_map_through_restarts() {
     for seed in 0..3 {
         in_both_homes(async |rig| {

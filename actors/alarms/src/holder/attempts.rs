@@ -49,6 +49,7 @@ impl<T: Clone> Holder<T> {
     pub fn settle(&mut self, ticket: Ticket, outcome: &Outcome, now: Now) -> Option<Fired<T>> {
         let mut rejected = None;
         self.settle_at(ticket, outcome, now.readings(), |alarm, _| rejected = Some(alarm));
+        self.trim();
         rejected
     }
 

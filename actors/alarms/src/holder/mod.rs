@@ -129,7 +129,18 @@ impl<T> Holder<T> {
 
     /// Removes an alarm, and gives its payload if it was pending.
     pub fn cancel(&mut self, id: impl Into<AlarmId>) -> Option<T> {
-        self.slots.remove(self.slots.find(&id.into())?)
+        let payload = self.slots.remove(self.slots.find(&id.into())?);
+        self.trim();
+        payload
+    }
+
+    /// Gives memory back after a peak.
+    pub(crate) fn trim(&mut self) {
+        if self.slots.trim() {
+            for chain in &mut self.chains {
+                chain.retain(|mark| self.slots.is_valid(*mark));
+            }
+        }
     }
 
     /// Makes an alarm due at `time`, from its first attempt, and says whether it was pending.

@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 use std::hint::black_box;
+use std::iter;
 use std::num::NonZeroU64;
 
 use crate::id::{self, Form};
 use crate::time::Nanos;
 use crate::{AlarmId, Repeat};
+
+/// So many slots are never given back, since that would save little.
+const KEPT: usize = 4096;
 
 /// A claim on one state of one slot. Any later change to the slot makes it void.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +58,11 @@ impl<T> Slot<T> {
 /// A generated id carries its slot's number, so only chosen ids need a map.
 pub(super) struct Slots<T> {
     slots: Vec<Slot<T>>,
+    /// It may also name slots that have been trimmed away.
     free: Vec<u32>,
+    /// Where a new slot starts counting: past all trimmed ones, so that their ids and marks stay void.
+    first_generation: u32,
+    first_stamp: u32,
     len: usize,
     chosen: HashMap<AlarmId, u32>,
     origin: NonZeroU64,
@@ -63,7 +71,15 @@ pub(super) struct Slots<T> {
 impl<T> Slots<T> {
     pub fn new() -> Self {
         let (slots, free, chosen) = Default::default();
-        Self { slots, free, len: 0, chosen, origin: id::random() }
+        Self {
+            slots,
+            free,
+            first_generation: 0,
+            first_stamp: 0,
+            len: 0,
+            chosen,
+            origin: id::random(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -109,7 +125,7 @@ impl<T> Slots<T> {
     /// loop of these waits for memory once where taking each in turn would wait every time.
     #[inline]
     pub fn warm(&self, mark: Mark) {
-        let slot = self.get(mark.slot);
+        let Some(slot) = self.slots.get(mark.slot as usize) else { return };
         black_box(slot.generation ^ slot.due_low ^ u32::from(slot.payload.is_some()));
     }
 
@@ -124,9 +140,10 @@ impl<T> Slots<T> {
     /// The `chosen` id must not be in use.
     #[inline(always)]
     pub fn insert(&mut self, chosen: Option<AlarmId>, repeat: Option<Repeat>, payload: T) -> u32 {
-        let number = self.free.pop().unwrap_or_else(|| {
-            let (due_high, due_low, failures, stamp, generation) = Default::default();
-            let (extras, payload) = (None, None);
+        let free = iter::from_fn(|| self.free.pop()).find(|n| (*n as usize) < self.slots.len());
+        let number = free.unwrap_or_else(|| {
+            let (due_high, due_low, failures, extras, payload) = Default::default();
+            let (stamp, generation) = (self.first_stamp, self.first_generation);
             self.slots.push(Slot {
                 due_high,
                 due_low,
@@ -162,6 +179,28 @@ impl<T> Slots<T> {
         self.mark(number);
         self.len -= 1;
         Some(payload)
+    }
+
+    /// Drops the free slots after the last that is in use, and says whether that gave memory back.
+    pub fn trim(&mut self) -> bool {
+        // A well-worn slot stays, or it would leave new ones few generations.
+        let is_spare =
+            |slot: &mut Slot<T>| slot.payload.is_none() && slot.generation < u32::MAX / 2;
+        while self.slots.len() > KEPT
+            && let Some(slot) = self.slots.pop_if(is_spare)
+        {
+            self.first_generation = self.first_generation.max(slot.generation);
+            self.first_stamp = self.first_stamp.max(slot.stamp);
+        }
+        let count = self.slots.len();
+        let shrinks = self.slots.capacity() > 4 * count.max(KEPT);
+        if shrinks {
+            self.free.retain(|number| (*number as usize) < count);
+            self.free.shrink_to_fit();
+            self.slots.shrink_to_fit();
+            self.chosen.shrink_to_fit();
+        }
+        shrinks
     }
 
     /// The valid mark of each slot, or `None` if it is free.
