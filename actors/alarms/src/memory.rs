@@ -86,7 +86,7 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
 
     fn take(&mut self, batch: &mut Batch<Ticket, T>, now: Readings) {
         while batch.has_room()
-            && let Some(ticket) = self.holder.next_ticket(now)
+            && let Some(ticket) = self.holder.next_ticket(now, |failures| batch.admits(failures))
         {
             batch.push(ticket, |ticket| self.holder.copy(ticket));
         }

@@ -98,15 +98,25 @@ impl<K, T> Batch<K, T> {
         self.alarms.len() < self.room && self.bytes < BATCH_BYTES
     }
 
+    /// Whether an alarm that has failed so many times may join.
+    pub fn admits(&self, failures: u32) -> bool {
+        self.alarms.len() < self.size_after(failures)
+    }
+
+    /// Each failure halves an alarm's batches, so that one which always fails ends up alone and
+    /// holds no other back.
+    #[inline]
+    fn size_after(&self, failures: u32) -> usize {
+        self.size.unbounded_shr(failures).max(1)
+    }
+
     #[inline(always)]
     pub fn push(&mut self, ticket: K, alarm: impl FnOnce(&K) -> Fired<T>) {
         // Unlike `push`, this grows the list first and then writes the alarm in place.
         self.alarms.extend(iter::once_with(|| alarm(&ticket)));
         self.tickets.push(ticket);
-        // Each failure halves an alarm's batches, so that one which always fails ends up alone and
-        // holds no other back.
         let failures = self.alarms.last().map_or(0, |alarm| alarm.attempt - 1);
-        self.room = self.room.min(self.size.unbounded_shr(failures));
+        self.room = self.room.min(self.size_after(failures));
     }
 }
 

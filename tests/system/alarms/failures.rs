@@ -67,6 +67,22 @@ fn an_alarm_that_fails_every_batch_ends_up_alone() {
 }
 
 #[test]
+fn an_alarm_that_is_alone_does_not_join_a_batch_of_newer_ones() {
+    in_both_homes(async |rig| {
+        let picky = async |batch: Vec<Fired<u32>>| match batch.iter().any(|a| a.payload == 0) {
+            true => Outcome::Retry("0 is poison".into()),
+            false => Outcome::Done,
+        };
+        let (_system, alarms) = start(rig.alarms().deliver_batches_to(4, picky)).await;
+        // Its fourth attempt is at 7 s.
+        alarms.set_all([rig.at(0, 0), rig.at(7, 1), rig.at(7, 2)]).await.unwrap();
+        rig.kit.advance(7 * SECOND).await;
+        let status = alarms.status().await.unwrap();
+        assert_eq!((status.done, status.failed_attempts), (2, 4));
+    });
+}
+
+#[test]
 fn rejected_alarms_are_kept_until_they_are_purged() {
     in_both_homes(async |rig| {
         let (system, alarms) = rig.start().await;

@@ -16,23 +16,33 @@ pub struct Ticket(Mark);
 impl<T: Clone> Holder<T> {
     /// Gives a copy of the alarm that is most overdue, if any is due.
     pub fn take(&mut self, now: Now) -> Option<(Ticket, Fired<T>)> {
-        let ticket = self.next_ticket(now.readings())?;
+        let ticket = self.next_ticket(now.readings(), |_| true)?;
         let alarm = self.copy(&ticket);
         Some((ticket, alarm))
     }
 
+    /// Gives none if a retry is next, and `admits` refuses its count of failures.
     #[inline(always)]
-    pub(crate) fn next_ticket(&mut self, now: Readings) -> Option<Ticket> {
+    pub(crate) fn next_ticket(
+        &mut self,
+        now: Readings,
+        admits: impl Fn(u32) -> bool,
+    ) -> Option<Ticket> {
         loop {
             let has_retries = self.chains[Dial::Steady as usize].len() > 0;
             let (dial, limit) = match has_retries.then(|| self.sooner(now)) {
-                Some(Some((Dial::Steady, _))) => (Dial::Steady, now.steady),
+                Some(Some((Dial::Steady, wait))) => (Dial::Steady, now.steady + wait.min(0)),
                 _ => (Dial::Wall, now.wall),
             };
             let mark = self.chains[dial as usize].pop(limit, |next| self.slots.warm(*next))?;
-            if self.slots.is_valid(mark) {
-                return Some(Ticket(mark));
+            if !self.slots.is_valid(mark) {
+                continue;
             }
+            if dial == Dial::Steady && !admits(self.slots.get(mark.slot).failures) {
+                self.chains[dial as usize].push(limit, mark);
+                return None;
+            }
+            return Some(Ticket(mark));
         }
     }
 

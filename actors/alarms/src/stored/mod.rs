@@ -180,8 +180,11 @@ impl<T: 'static> Shelf<T> for Stored<T> {
             && let Some((dial, ..=0)) = self.sooner(now)
             && let Some((key, value)) = self.windows[dial as usize].pop()
         {
-            self.claims += 1;
             let alarm = self.decode(&key, &value);
+            if alarm.as_ref().is_ok_and(|alarm| !batch.admits(alarm.attempt - 1)) {
+                return self.windows[dial as usize].mirror(key, Some(value));
+            }
+            self.claims += 1;
             let claim = Claim { key: key.clone(), number: self.claims, is_readable: alarm.is_ok() };
             batch.bytes += window::weight(&key, &value);
             match alarm {
