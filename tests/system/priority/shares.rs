@@ -191,3 +191,19 @@ fn bad_shares_are_refused_with_the_value_named() {
     assert!(items.reweight("x", 1).is_err());
     assert_eq!(take(&mut items, 3).blocking(), "aaa");
 }
+
+#[test]
+fn a_crowd_that_is_reweighted_gets_its_new_shares() {
+    let mut crowd =
+        Scheduler::fair((0..2000).map(|n| (n.to_string(), Producer::stream(stream::repeat(n)))))
+            .into_stream()
+            .unwrap();
+    crowd.by_ref().take(700).count().blocking();
+    (0..1000).for_each(|n| crowd.reweight(&n.to_string(), 3).unwrap());
+    let mut turns = [0_u32; 2000];
+    for n in crowd.take(10 * 4000).collect::<Vec<usize>>().blocking() {
+        turns[n] += 1;
+    }
+    assert!(turns[..1000].iter().all(|count| count.abs_diff(30) <= 1));
+    assert!(turns[1000..].iter().all(|count| count.abs_diff(10) <= 1));
+}

@@ -19,7 +19,8 @@ pub(super) struct Pace {
     /// Lower goes first, whatever the time.
     pub level: u32,
     pub stride: u128,
-    /// The only member, if its steps vary and so cannot keep a queue in order.
+    /// The only member, if its steps vary and so cannot keep a queue in order, or if its place in
+    /// a shared queue would take too long to find.
     pub alone: Option<u32>,
 }
 
@@ -82,6 +83,11 @@ impl Line {
         let time = self.clocks[clock as usize] + wait;
         let place = Place { time, queue, awake: false, before: NONE, after: NONE };
         set_or_push(&mut self.places, index, place);
+    }
+
+    /// How many members have this pace.
+    pub fn members_at(&self, pace: Pace) -> u32 {
+        self.queue_of_pace.get(&pace).map_or(0, |queue| self.queues[*queue as usize].members)
     }
 
     /// Removes a member. Gives whether it was awake, and how many strides away its turn was.

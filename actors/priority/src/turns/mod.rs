@@ -14,6 +14,8 @@ use crate::{Order, Priority};
 pub const MAX_PRODUCERS: usize = 1 << INDEX_BITS;
 /// The stride of one share. That of the most shares still has eight digits.
 const STRIDE: f64 = (1_u64 << 54) as f64;
+/// The longest queue that a change of priority searches for a place in.
+const LONGEST_SEARCH: u32 = 256;
 
 /// Deals turns among members by [`Priority`]. It owns no timer and polls nothing.
 ///
@@ -108,7 +110,10 @@ impl<T> Turns<T> {
             let same_level =
                 std::mem::replace(&mut member.priority, priority).level() == priority.level();
             member.penalised &= priority.has_penalty();
-            let pace = member.pace(self.order, seat.index);
+            let mut pace = member.pace(self.order, seat.index);
+            if self.line.members_at(pace) > LONGEST_SEARCH {
+                pace.alone = Some(seat.index);
+            }
             // It keeps the part of its wait that is left, so that frequent changes cannot starve it.
             let (awake, strides) = self.line.leave(seat.index);
             self.join(seat.index, pace, same_level.then_some(strides));
