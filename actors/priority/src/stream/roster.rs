@@ -106,7 +106,9 @@ impl<T> PriorityStream<T> {
 
     /// [Removes](Self::remove) every producer, so that the stream ends after what has been taken.
     pub fn close(&mut self) {
-        for name in self.names.keys().cloned().collect::<Vec<_>>() {
+        // Not in the map's order, which differs from run to run.
+        let staying = self.turns.iter().filter(|(_, entry)| !entry.state.leaving);
+        for name in staying.map(|(_, entry)| entry.state.name.clone()).collect::<Vec<_>>() {
             self.remove(&name);
         }
     }
