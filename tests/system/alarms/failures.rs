@@ -39,6 +39,19 @@ fn a_call_that_hangs_or_panics_is_retried_and_blocks_no_other() {
 }
 
 #[test]
+fn retries_that_hang_leave_calls_for_other_alarms() {
+    in_both_homes(async |rig| {
+        let (_system, alarms) = rig.start_with(rig.alarms().concurrency(4)).await;
+        rig.react(1, vec![retry(); 8].into_iter().chain(vec![Reaction::Hang; 8]));
+        alarms.set_all(vec![rig.at(0, 1); 8].into_iter().chain([rig.at(5, 2)])).await.unwrap();
+        assert_eq!(rig.fired_after(10 * SECOND).await[8..], [(1, 1), (1, 1), (2, 5)]);
+
+        rig.kit.advance(10 * MINUTE).await;
+        assert_eq!(alarms.status().await.unwrap().done, 9);
+    });
+}
+
+#[test]
 fn an_alarm_that_fails_every_batch_ends_up_alone() {
     in_both_homes(async |rig| {
         let picky = async |batch: Vec<Fired<u32>>| match batch.iter().any(|a| a.payload == 5) {
@@ -50,6 +63,22 @@ fn an_alarm_that_fails_every_batch_ends_up_alone() {
         rig.kit.advance(MINUTE).await;
         let status = alarms.status().await.unwrap();
         assert_eq!((status.done, status.pending), (15, 1));
+    });
+}
+
+#[test]
+fn an_alarm_that_is_alone_does_not_join_a_batch_of_newer_ones() {
+    in_both_homes(async |rig| {
+        let picky = async |batch: Vec<Fired<u32>>| match batch.iter().any(|a| a.payload == 0) {
+            true => Outcome::Retry("0 is poison".into()),
+            false => Outcome::Done,
+        };
+        let (_system, alarms) = start(rig.alarms().deliver_batches_to(4, picky)).await;
+        // Its fourth attempt is at 7 s.
+        alarms.set_all([rig.at(0, 0), rig.at(7, 1), rig.at(7, 2)]).await.unwrap();
+        rig.kit.advance(7 * SECOND).await;
+        let status = alarms.status().await.unwrap();
+        assert_eq!((status.done, status.failed_attempts), (2, 4));
     });
 }
 

@@ -54,14 +54,48 @@ fn missed_runs_become_one_unless_they_are_to_be_made_up() {
 }
 
 #[test]
-fn each_run_counts_its_own_attempts_and_a_rejection_ends_the_schedule() {
+fn a_schedule_that_is_set_at_every_start_keeps_its_run_until_its_rule_changes() {
+    on_a_store(async |rig| {
+        let mut fired = Vec::new();
+        for (payload, period) in [(1, 60), (2, 60), (3, 60), (4, 25)] {
+            let (system, alarms) = rig.start().await;
+            alarms.set(Alarm::repeating(every(period), payload).id("report")).await.unwrap();
+            fired.extend(rig.fired_after(35 * SECOND).await);
+            system.shutdown().await.unwrap();
+        }
+        assert_eq!(fired, [(2, 60), (4, 130)]);
+    });
+}
+
+#[test]
+fn setting_a_schedule_again_neither_repeats_its_run_nor_forgets_its_failures() {
     in_both_homes(async |rig| {
         let (_system, alarms) = rig.start().await;
-        rig.react(1, [retry(), Reaction::Say(Outcome::Done), reject()]);
+        let set = async |payload| {
+            alarms.set(Alarm::repeating(every(10), payload).id("report")).await.unwrap();
+        };
+        rig.react(1, [Reaction::Slowly(4 * SECOND, Outcome::RetryAfter(3 * SECOND, "".into()))]);
+        set(1).await;
+        assert_eq!(rig.fired_after(11 * SECOND).await, [(1, 10)]);
+        set(2).await;
+        assert_eq!(rig.fired_after(4 * SECOND).await, []);
+        set(3).await;
+        let [(at, run)] = &rig.offers_after(4 * SECOND).await[..] else { panic!() };
+        assert_eq!((*at, run.attempt, run.payload), (rig.zero + 17 * SECOND, 2, 3));
+        assert_eq!(rig.fired_after(SECOND).await, [(3, 20)]);
+    });
+}
+
+#[test]
+fn each_run_counts_its_own_attempts_and_a_rejection_gives_up_that_run_only() {
+    in_both_homes(async |rig| {
+        let (_system, alarms) = rig.start().await;
+        rig.react(1, [retry(), Reaction::Say(Outcome::Done), retry(), reject()]);
         alarms.set(Alarm::repeating(every(10), 1)).await.unwrap();
-        let offers = rig.offers_after(MINUTE).await;
-        assert_eq!(Vec::from_iter(offers.iter().map(|(_, run)| run.attempt)), [1, 2, 1]);
-        assert_eq!(alarms.status().await.unwrap().dead_letters, 1);
+        let offers = rig.offers_after(35 * SECOND).await;
+        assert_eq!(Vec::from_iter(offers.iter().map(|(_, run)| run.attempt)), [1, 2, 1, 2, 1]);
+        let [dead] = &alarms.dead_letters(0).await.unwrap()[..] else { panic!() };
+        assert_eq!((dead.due, &dead.payload), (rig.zero + 20 * SECOND, &Ok(1)));
     });
 }
 
@@ -91,4 +125,29 @@ fn a_wildcard_runs_whenever_the_clocks_match() {
     assert_eq!(spring, ["31 01:30+01:00", "31 03:30+02:00"]);
     let autumn = runs_in_paris("30 * * * *", "2030-10-27T00:00:00.5Z", 3);
     assert_eq!(autumn, ["27 02:30+02:00", "27 02:30+01:00", "27 03:30+01:00"]);
+}
+
+#[test]
+fn the_next_run_is_the_same_from_any_time_before_it_when_the_clocks_change() {
+    let changes = [
+        ("Europe/Paris", "2030-03-30T22:00Z"),
+        ("Europe/Paris", "2030-10-26T22:00Z"),
+        ("Australia/Lord_Howe", "2030-04-06T12:00Z"),
+        ("Australia/Lord_Howe", "2030-10-05T12:00Z"),
+        ("America/Havana", "2030-03-10T02:00Z"),
+        ("America/Havana", "2030-11-03T02:00Z"),
+    ];
+    let patterns = ["30 2 * * *", "15,45 0-3 * * *", "0 0 * * *", "*/20 * * * *", "* 2 * * *"];
+    for (zone, from) in changes {
+        for pattern in patterns {
+            let repeat = Repeat::cron(pattern, zone).unwrap();
+            let mut run = repeat.next_after(date(from)).unwrap();
+            for now in (0..72).map(|n| date(from) + 5 * MINUTE * n) {
+                while run <= now {
+                    run = repeat.next_after(run).filter(|next| *next > run).unwrap();
+                }
+                assert_eq!(repeat.next_after(now), Some(run), "{pattern} in {zone} at {now:?}");
+            }
+        }
+    }
 }

@@ -16,23 +16,33 @@ pub struct Ticket(Mark);
 impl<T: Clone> Holder<T> {
     /// Gives a copy of the alarm that is most overdue, if any is due.
     pub fn take(&mut self, now: Now) -> Option<(Ticket, Fired<T>)> {
-        let ticket = self.next_ticket(now.readings())?;
+        let ticket = self.next_ticket(now.readings(), |_| true)?;
         let alarm = self.copy(&ticket);
         Some((ticket, alarm))
     }
 
+    /// Gives none if a retry is next, and `admits` refuses its count of failures.
     #[inline(always)]
-    pub(crate) fn next_ticket(&mut self, now: Readings) -> Option<Ticket> {
+    pub(crate) fn next_ticket(
+        &mut self,
+        now: Readings,
+        admits: impl Fn(u32) -> bool,
+    ) -> Option<Ticket> {
         loop {
             let has_retries = self.chains[Dial::Steady as usize].len() > 0;
             let (dial, limit) = match has_retries.then(|| self.sooner(now)) {
-                Some(Some((Dial::Steady, _))) => (Dial::Steady, now.steady),
+                Some(Some((Dial::Steady, wait))) => (Dial::Steady, now.steady + wait.min(0)),
                 _ => (Dial::Wall, now.wall),
             };
             let mark = self.chains[dial as usize].pop(limit, |next| self.slots.warm(*next))?;
-            if self.slots.is_valid(mark) {
-                return Some(Ticket(mark));
+            if !self.slots.is_valid(mark) {
+                continue;
             }
+            if dial == Dial::Steady && !admits(self.slots.get(mark.slot).failures) {
+                self.chains[dial as usize].push(limit, mark);
+                return None;
+            }
+            return Some(Ticket(mark));
         }
     }
 
@@ -44,11 +54,12 @@ impl<T: Clone> Holder<T> {
         Fired { id: self.slots.id(mark.slot), due, attempt, payload }
     }
 
-    /// Ends an attempt: the alarm is finished, set for its next run or attempt, or handed back if
-    /// it was rejected. Nothing happens if it has been cancelled, moved or replaced meanwhile.
+    /// Ends an attempt: the alarm is finished, or set for its next run or attempt. A rejected run
+    /// is handed back. Nothing happens if the alarm has been cancelled, moved or replaced meanwhile.
     pub fn settle(&mut self, ticket: Ticket, outcome: &Outcome, now: Now) -> Option<Fired<T>> {
         let mut rejected = None;
         self.settle_at(ticket, outcome, now.readings(), |alarm, _| rejected = Some(alarm));
+        self.trim();
         rejected
     }
 
@@ -72,9 +83,12 @@ impl<T: Clone> Holder<T> {
                 slot.failures = failures;
                 self.arm(mark.slot, Dial::Steady, at);
             }
-            Fate::Rejected(why) => {
+            Fate::Rejected { why, next } => {
                 reject(self.copy(&ticket), why);
-                self.slots.remove(mark.slot);
+                match next {
+                    Some(due) => self.start_run(mark.slot, due),
+                    None => drop(self.slots.remove(mark.slot)),
+                }
             }
         }
     }

@@ -47,6 +47,7 @@ pub(crate) struct Stored<T> {
 pub(crate) struct Claim {
     key: Key,
     number: u64,
+    is_readable: bool,
 }
 
 fn windows() -> [Window; 2] {
@@ -179,10 +180,14 @@ impl<T: 'static> Shelf<T> for Stored<T> {
             && let Some((dial, ..=0)) = self.sooner(now)
             && let Some((key, value)) = self.windows[dial as usize].pop()
         {
+            let alarm = self.decode(&key, &value);
+            if alarm.as_ref().is_ok_and(|alarm| !batch.admits(alarm.attempt - 1)) {
+                return self.windows[dial as usize].mirror(key, Some(value));
+            }
             self.claims += 1;
-            let claim = Claim { key: key.clone(), number: self.claims };
+            let claim = Claim { key: key.clone(), number: self.claims, is_readable: alarm.is_ok() };
             batch.bytes += window::weight(&key, &value);
-            match self.decode(&key, &value) {
+            match alarm {
                 Ok(alarm) => batch.push(claim, |_| alarm),
                 Err(how) => {
                     let why = format!("the alarm cannot be decoded: {how}");
