@@ -68,6 +68,10 @@ pub enum Error {
     #[cfg(feature = "alarms")]
     #[error(transparent)]
     SetAll(#[from] crate::alarms::SetAllError),
+    /// A space did not do what it was asked.
+    #[cfg(feature = "space")]
+    #[error(transparent)]
+    Space(#[from] crate::space::SpaceError),
     /// The application's own I/O failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),

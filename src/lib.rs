@@ -81,11 +81,14 @@
 //! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store` and `priority`. |
 //! | `priority` | on | The module `priority`: the scheduler that weighs producers. |
 //! | `alarms` | on | The module `alarms`: time ranges and alarms. It needs `store`. |
+//! | `space` | on | The module `space`: entries, templates, leases and containers. It needs `store`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
 #[cfg(doctest)]
 mod manual;
+#[cfg(feature = "space")]
+pub mod space;
 
 #[cfg(feature = "alarms")]
 pub use callboard_alarms as alarms;
@@ -106,6 +109,8 @@ pub mod prelude {
     pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
     #[cfg(feature = "priority")]
     pub use crate::priority::{Priority, Producer, Scheduler};
+    #[cfg(feature = "space")]
+    pub use crate::space::{Container, Entry, Job, Space, SpaceHandle};
     #[cfg(feature = "store")]
     pub use crate::store::Store;
     pub use crate::{

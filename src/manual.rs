@@ -27,5 +27,11 @@ struct Guarantees;
 #[doc = include_str!("../docs/priority.md")]
 struct Priority;
 
+#[doc = include_str!("../docs/space.md")]
+struct Space;
+
+#[doc = include_str!("../docs/containers.md")]
+struct Containers;
+
 #[doc = include_str!("../docs/store.md")]
 struct Store;

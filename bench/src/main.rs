@@ -8,6 +8,7 @@ mod measure;
 mod priority;
 mod queue;
 mod ship;
+mod space;
 
 use std::process::ExitCode;
 
@@ -57,6 +58,7 @@ fn run(options: Options) -> Result<(), BoxError> {
         lanes::rows(),
         alarms::rows(),
         priority::rows(),
+        space::rows(),
     ]
     .into_iter()
     .flatten()

@@ -7,5 +7,6 @@ mod delivery;
 mod priority;
 mod process;
 mod runtime;
+mod space;
 mod store;
 mod time;

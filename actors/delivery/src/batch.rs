@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use callboard_runtime::BoxError;
-use callboard_store::queue::{Bounds, Closed, Items};
+use callboard_store::queue::{Bounds, Closed, Items, ItemsBuilder};
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
-use crate::Codec;
+use crate::{Codec, Encode};
 
 /// A [`Codec`]'s part in delivery, without its type.
 #[derive(Clone, Copy)]
@@ -44,6 +45,28 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// A batch that is in no outbox, to give to a [`Transport`](crate::Transport) directly. `key` must
+    /// name these items and no others. A [`Single`](crate::Single) codec takes exactly one.
+    pub fn of<C: Encode<T>, T>(key: &str, items: &[T]) -> Result<Self, BoxError> {
+        if items.is_empty() || (C::SINGLE && items.len() > 1) {
+            return Err(format!("this codec cannot make a batch of {} items", items.len()).into());
+        }
+        let mut encoded = ItemsBuilder::default();
+        items.iter().try_for_each(|item| encoded.push(|out| C::encode(item, out)))?;
+        let digest = Sha256::digest(key);
+        let [lane, nonce] = [0, 1].map(|half| u64::from_be_bytes(digest.as_chunks().0[half]));
+        let bounds =
+            Bounds { first: 0, count: items.len().try_into()?, closed: Closed::Flush, nonce };
+        let (runs, framing) = ([encoded.finish()].into(), Framing::of::<C>());
+        Ok(Self { tag: "".into(), lane, attempt: 1, after_pause: false, bounds, runs, framing })
+    }
+
+    /// Sets what [`attempt`](Self::attempt) and [`follows_pause`](Self::follows_pause) say.
+    #[must_use]
+    pub fn at_attempt(self, attempt: u32, follows_pause: bool) -> Self {
+        Self { attempt, after_pause: follows_pause, ..self }
+    }
+
     /// Names this batch and no other, so that a receiver can ignore a repeat.
     pub fn key(&self) -> String {
         key(self.lane, &self.bounds)

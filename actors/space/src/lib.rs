@@ -51,6 +51,6 @@ pub use entry::{Column, Entry, Keys, MAX_ENTRY_BYTES, Write};
 pub use error::SpaceError;
 pub use handle::{DeadEntry, SpaceHandle};
 pub use lease::Lease;
-pub use selection::{Many, Selection};
+pub use selection::{Entries, Many, Selection};
 pub use template::Template;
 pub use value::{Field, Kind, Value};

@@ -112,3 +112,28 @@ macro_rules! together {
 together!(A 0, B 1);
 together!(A 0, B 1, C 2);
 together!(A 0, B 1, C 2, D 3);
+
+/// One entry, or a `Vec` of them.
+pub trait Entries: Send + 'static {
+    /// Their type.
+    type Entry: Entry;
+
+    /// Each of them.
+    fn entries(&self) -> &[Self::Entry];
+}
+
+impl<T: Entry> Entries for T {
+    type Entry = T;
+
+    fn entries(&self) -> &[T] {
+        std::slice::from_ref(self)
+    }
+}
+
+impl<T: Entry> Entries for Vec<T> {
+    type Entry = T;
+
+    fn entries(&self) -> &[T] {
+        self
+    }
+}

@@ -35,8 +35,9 @@ pub(super) type Kept = Mutex<Option<(Table, Timeline)>>;
 
 pub(super) struct Engine {
     table: Table,
-    timeline: Timeline,
-    lead: Option<i64>,
+    timeline: Option<Timeline>,
+    /// The last one in the journal.
+    mark: Option<Mark>,
     keyspace: Option<Keyspace>,
     kept: Arc<Kept>,
     /// Answers that rest on what is not on disk yet.
@@ -67,19 +68,17 @@ impl Engine {
         let fresh = || {
             Table::new(limits, random_id(), micros(Clock::default().wall()).max(1).cast_unsigned())
         };
-        let before = kept.lock().take();
-        let (mut table, mut timeline) =
-            before.unwrap_or_else(|| (fresh(), Timeline::resume(Clock::default(), None, None)));
-        let (mut mark, mut lost_rows) = (None, 0);
-        if let Some(keyspace) = &keyspace {
-            (timeline, mark, lost_rows) = load(&mut table, keyspace).await?;
-        }
+        let (table, timeline) = kept.lock().take().unzip();
+        let mut table = table.unwrap_or_else(fresh);
+        let (mark, lost_rows) = match &keyspace {
+            Some(keyspace) => load(&mut table, keyspace).await?,
+            None => (None, 0),
+        };
         let (answers, intake, unwritten, watchers, timer) = Default::default();
-        let lead = mark.and_then(|mark| mark.lead);
         Ok(Self {
             table,
             timeline,
-            lead,
+            mark,
             keyspace,
             kept,
             answers,
@@ -91,8 +90,15 @@ impl Engine {
         })
     }
 
-    fn now(&self, cx: &Context<Self>) -> Now {
-        Now { stamp: self.timeline.now(), wall: micros(cx.clock().wall()) }
+    /// It begins at its first use, as a factory does not have the system's clock.
+    fn timeline(&mut self, cx: &Context<Self>) -> &Timeline {
+        let (latest, lead) = self.mark.map(|mark| (mark.stamp, mark.lead)).unzip();
+        self.timeline
+            .get_or_insert_with(|| Timeline::resume(cx.clock().clone(), latest, lead.flatten()))
+    }
+
+    fn now(&mut self, cx: &Context<Self>) -> Now {
+        Now { stamp: self.timeline(cx).now(), wall: micros(cx.clock().wall()) }
     }
 
     fn answer<T: 'static>(&mut self, reply: Answer<T>, result: Result<T, SpaceError>) {
@@ -119,7 +125,8 @@ impl Engine {
                 break;
             }
         }
-        let (table, now) = (&self.table, self.timeline.now());
+        let now = self.now(cx).stamp;
+        let table = &self.table;
         let changed =
             |name: &Name| table.kind_of_name.get(name).map_or(0, |kind| table.kinds[*kind].changed);
         let latest =
@@ -141,7 +148,7 @@ impl Engine {
             .map(|watcher| watcher.until)
             .chain(table.timers.first().map(|(at, _)| *at))
             .min();
-        let next = next.map(|at| self.timeline.instant(at));
+        let next = next.map(|at| self.timeline(cx).instant(at));
         self.timer.set(
             next,
             cx,
@@ -167,13 +174,10 @@ impl Engine {
             }
         }
         self.table.trim_journal(MOVED_BYTES + 2 * std::mem::take(&mut self.unwritten) as u64);
-        self.lead = self.timeline.lead(self.lead);
-        let mark = Mark {
-            nonce: self.table.nonce,
-            counter: self.table.counter,
-            stamp: now.stamp,
-            lead: self.lead,
-        };
+        let lead = self.mark.and_then(|mark| mark.lead);
+        let lead = self.timeline(cx).lead(lead);
+        let Table { nonce, counter, .. } = self.table;
+        let mark = *self.mark.insert(Mark { nonce, counter, stamp: now.stamp, lead });
         let take = |table: &mut Table| {
             let journal = table.journal.as_mut().filter(|journal| journal.has_unwritten())?;
             Some(journal.take(mark, &keyspace))
@@ -325,10 +329,9 @@ impl Actor for Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if self.keyspace.is_none() {
+        if let Some(timeline) = self.timeline.take().filter(|_| self.keyspace.is_none()) {
             let empty = Table::new(self.table.limits, 0, 0);
-            *self.kept.lock() =
-                Some((std::mem::replace(&mut self.table, empty), self.timeline.clone()));
+            *self.kept.lock() = Some((std::mem::replace(&mut self.table, empty), timeline));
         }
     }
 }

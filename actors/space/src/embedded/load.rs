@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use callboard_runtime::Clock;
-use callboard_store::timeline::Timeline;
 use callboard_store::{Keyspace, Row, ScanLimit, StoreError};
 
 use super::journal::{Journal, Mark, Record};
@@ -12,11 +10,11 @@ use super::stored::{Progress, State, Stored, reason};
 use super::table::Table;
 use super::writes::arrange;
 
-/// Fills an empty `table`. Gives its timeline, the last mark, and how many rows are lost to damage.
+/// Fills an empty `table`. Gives the last mark, and how many rows are lost to damage.
 pub(super) async fn load(
     table: &mut Table,
     keyspace: &Keyspace,
-) -> Result<(Timeline, Option<Mark>, u64), StoreError> {
+) -> Result<(Option<Mark>, u64), StoreError> {
     let (mut journal, mut entries, mut mark, mut lost) =
         (Journal::default(), BTreeMap::new(), None, 0);
     let mut from = Bound::Unbounded;
@@ -50,15 +48,7 @@ pub(super) async fn load(
             table.change(slot, Progress { state: State::Dead, attempts, reason });
         }
     }
-    Ok((
-        Timeline::resume(
-            Clock::default(),
-            mark.map(|mark| mark.stamp),
-            mark.and_then(|mark| mark.lead),
-        ),
-        mark,
-        lost,
-    ))
+    Ok((mark, lost))
 }
 
 fn not_a_space() -> StoreError {
