@@ -121,7 +121,7 @@ async fn main() -> Result<(), Error> {
     }
 
     println!("-- four parcels at two depots");
-    let parcels = [("north", 2), ("north", 4), ("harbour", 1), ("harbour", 3)];
+    let parcels = [("north", 2), ("north", 4), ("river", 1), ("river", 3)];
     space
         .write_all(parcels.map(|(depot, priority)| Parcel {
             order: priority.into(),
