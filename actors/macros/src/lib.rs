@@ -3,10 +3,19 @@
 mod actor;
 mod method;
 mod protocol;
+mod reflect;
+mod route;
 mod service;
 
 use proc_macro::TokenStream;
-use syn::{Item, Path, parse_quote};
+use syn::{Item, Path, Token, parse_quote};
+
+/// The crates that generated code names.
+struct Crates {
+    root: Path,
+    /// Only a remote service needs this one.
+    bundle: Option<Path>,
+}
 
 /// Turns methods into an actor's messages, and makes a handle that calls them.
 ///
@@ -26,22 +35,37 @@ use syn::{Item, Path, parse_quote};
 /// A method marked `#[hook]` is not exposed. It stands for the `Actor` hook of the same name, and
 /// may leave out `async` and the context, and for `started` the `Result`.
 ///
-/// `#[service(crate = path)]` names the Callboard crate if it is not `::callboard`.
+/// `#[service(remote)]` also lets the methods be called by name and over a network, so their
+/// arguments and answers must implement serde's `Serialize` and `Deserialize`. Such a method may
+/// declare REST routes, as in `#[route(PUT "/items/{sku}", body = item, status = 201)]`. For a
+/// trait, both go on the trait.
+///
+/// `#[service(crate = path)]` names the Callboard crate if it is not `::callboard`, and
+/// `remote = path` names the bundle's if it is not the module `bundle` in that one.
 #[proc_macro_attribute]
 pub fn service(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut root: Path = parse_quote!(::callboard);
+    let mut remote: Option<Option<Path>> = None;
     let parser = syn::meta::parser(|option| {
-        if !option.path.is_ident("crate") {
-            return Err(option.error("unknown option; `#[service]` takes only `crate = path`"));
+        if option.path.is_ident("crate") {
+            root = option.value()?.parse()?;
+        } else if option.path.is_ident("remote") {
+            remote =
+                Some(option.input.peek(Token![=]).then(|| option.value()?.parse()).transpose()?);
+        } else {
+            return Err(
+                option.error("unknown option; `#[service]` takes `remote` and `crate = path`")
+            );
         }
-        root = option.value()?.parse()?;
         Ok(())
     });
     let options = syn::parse::Parser::parse(parser, options);
+    let bundle = remote.map(|path| path.unwrap_or_else(|| parse_quote!(#root::bundle)));
+    let crates = Crates { root, bundle };
     let mut item = syn::parse_macro_input!(item as Item);
     let generated = match &mut item {
-        Item::Impl(block) => service::from_impl(block, &root),
-        Item::Trait(definition) => service::from_trait(definition, &root),
+        Item::Impl(block) => service::from_impl(block, &crates),
+        Item::Trait(definition) => service::from_trait(definition, &crates),
         other => {
             Err(syn::Error::new_spanned(other, "`#[service]` goes on an impl block or a trait"))
         }

@@ -10,11 +10,14 @@ use syn::{
     Result, ReturnType, Safety, Signature, Type, TypeParamBound, Visibility, parse_quote,
 };
 
+use crate::route::{Route, is_route};
+
 pub struct Method {
     pub name: Ident,
     pub visibility: Visibility,
     pub docs: Vec<Attribute>,
     pub cfgs: Vec<Attribute>,
+    pub routes: Vec<Route>,
     pub is_async: bool,
     pub parameters: Vec<Parameter>,
     /// What the caller gets.
@@ -63,7 +66,11 @@ impl Method {
             });
         }
         let named = |name| attributes.iter().filter(|a| a.path().is_ident(name)).cloned().collect();
+        let routes = attributes.iter().filter(|attribute| is_route(attribute));
         Ok(Self {
+            routes: routes
+                .map(|route| route.parse_args_with(Route::parse))
+                .collect::<Result<_>>()?,
             name: signature.ident.clone(),
             visibility,
             docs: named("doc"),

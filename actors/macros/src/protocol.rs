@@ -7,6 +7,7 @@ use syn::{
     Error, Generics, Ident, Path, Result, Type, Visibility, parse_quote, parse_quote_spanned,
 };
 
+use crate::Crates;
 use crate::actor::{self, Dispatch};
 use crate::method::Method;
 
@@ -16,8 +17,9 @@ pub struct Protocol {
     handle: Ident,
     visibility: Visibility,
     generics: Generics,
-    methods: Vec<Method>,
-    root: Path,
+    pub methods: Vec<Method>,
+    pub root: Path,
+    pub bundle: Option<Path>,
 }
 
 impl Protocol {
@@ -26,7 +28,7 @@ impl Protocol {
         visibility: Visibility,
         generics: &Generics,
         methods: Vec<Method>,
-        root: &Path,
+        crates: &Crates,
     ) -> Result<Self> {
         for (position, method) in methods.iter().enumerate() {
             let twin =
@@ -47,7 +49,8 @@ impl Protocol {
             visibility,
             generics: generics.clone(),
             methods,
-            root: root.clone(),
+            root: crates.root.clone(),
+            bundle: crates.bundle.clone(),
         })
     }
 
@@ -106,13 +109,14 @@ impl Protocol {
     }
 
     /// Whether the enum needs a variant that mentions type parameters which no method does.
-    fn has_marker(&self) -> bool {
+    pub fn has_marker(&self) -> bool {
         self.generics.type_params().next().is_some()
     }
 
-    pub fn items(&self) -> TokenStream {
+    pub fn items(&self) -> Result<TokenStream> {
         let (message, handle) = (self.message_enum(), self.handle_struct());
-        quote!(#message #handle)
+        let (any_message, remote) = (self.any_message(), self.remote()?);
+        Ok(quote!(#message #handle #any_message #remote))
     }
 
     fn message_enum(&self) -> TokenStream {

@@ -3,15 +3,18 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::{
-    Attribute, Error, Generics, ImplItem, ItemImpl, ItemTrait, Path, Result, TraitItem, Type,
-    Visibility, parse_quote,
+    Attribute, Error, Generics, ImplItem, ItemImpl, ItemTrait, Result, TraitItem, Type, Visibility,
+    parse_quote,
 };
 
+use crate::Crates;
 use crate::actor::{self, Dispatch};
 use crate::method::Method;
 use crate::protocol::Protocol;
+use crate::route::is_route;
 
-pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
+pub fn from_impl(block: &mut ItemImpl, crates: &Crates) -> Result<TokenStream> {
+    let root = &crates.root;
     let owner = (*block.self_ty).clone();
     let of_trait = block.trait_.as_ref().map(|(path, _)| path.clone());
     let (mut exposed, mut hooks, mut hook_items) = (Vec::new(), Vec::new(), Vec::new());
@@ -24,7 +27,11 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
             hooks.push(method());
         } else if of_trait.is_none() && is_public && function.sig.receiver().is_some() {
             exposed.push(method().and_then(|method| method.expose(Some(&owner))));
+        } else if let Some(route) = function.attrs.iter().find(|attribute| is_route(attribute)) {
+            let message = "a route goes on a `pub` method, or on a method of the service's trait";
+            exposed.push(Err(Error::new_spanned(route, message)));
         }
+        function.attrs.retain(|attribute| !is_route(attribute));
         // A hook is no method of the trait, so it moves to a block of its own.
         let moves = is_hook && of_trait.is_some();
         hook_items.extend(moves.then(|| function.clone()));
@@ -69,16 +76,17 @@ pub fn from_impl(block: &mut ItemImpl, root: &Path) -> Result<TokenStream> {
             "this service exposes nothing: mark at least one method that takes `self` as `pub`";
         return Err(Error::new_spanned(name, message));
     }
-    let protocol = Protocol::new(name, parse_quote!(pub), &block.generics, exposed, root)?;
+    let protocol = Protocol::new(name, parse_quote!(pub), &block.generics, exposed, crates)?;
     let (message, handle) = protocol.types();
     let dispatch = protocol.dispatch(&quote!(Self));
     let actor =
         actor::implement(&owner, &protocol.sendable(), root, &message, &handle, &hooks, dispatch)?;
-    let items = protocol.items();
+    let items = protocol.items()?;
     Ok(quote!(#items #actor))
 }
 
-pub fn from_trait(definition: &mut ItemTrait, root: &Path) -> Result<TokenStream> {
+pub fn from_trait(definition: &mut ItemTrait, crates: &Crates) -> Result<TokenStream> {
+    let root = &crates.root;
     let methods = definition.items.iter_mut().filter_map(|item| {
         let TraitItem::Fn(function) = item else { return None };
         if take_hook_mark(&mut function.attrs) {
@@ -86,10 +94,9 @@ pub fn from_trait(definition: &mut ItemTrait, root: &Path) -> Result<TokenStream
             return Some(Err(Error::new_spanned(&function.sig.ident, message)));
         }
         function.sig.receiver()?;
-        Some(
-            Method::read(&function.sig, &function.attrs, parse_quote!(pub))
-                .and_then(|m| m.expose(None)),
-        )
+        let method = Method::read(&function.sig, &function.attrs, parse_quote!(pub));
+        function.attrs.retain(|attribute| !is_route(attribute));
+        Some(method.and_then(|method| method.expose(None)))
     });
     let methods = all(methods.collect())?;
     require_static(&mut definition.generics)?;
@@ -98,13 +105,13 @@ pub fn from_trait(definition: &mut ItemTrait, root: &Path) -> Result<TokenStream
         definition.vis.clone(),
         &definition.generics,
         methods,
-        root,
+        crates,
     )?;
     let (message_type, _) = protocol.types();
     let (message, cx) = actor::local_names();
     let (name, (_, arguments, _)) = (&definition.ident, definition.generics.split_for_impl());
     let Dispatch { any, plain } = protocol.dispatch(&quote!(<Self as #name #arguments>));
-    let items = protocol.items();
+    let items = protocol.items()?;
     // Dispatching here spares each implementation from knowing the trait's other methods.
     definition.items.push(parse_quote! {
         #[doc(hidden)]

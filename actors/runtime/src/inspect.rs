@@ -123,7 +123,7 @@ impl Inspect {
 }
 
 impl Snapshot {
-    fn of(member: &dyn Member) -> Self {
+    pub(crate) fn of(member: &dyn Member) -> Self {
         let children = member.children().iter().map(|child| Self::of(&**child)).collect();
         let (path, depth, handled) = (member.vitals().path(), member.depth(), member.handled());
         let state = member.vitals().state.lock();

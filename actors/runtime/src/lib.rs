@@ -37,6 +37,7 @@
 
 pub mod actix;
 mod actor;
+mod any_message;
 mod backoff;
 mod blocking;
 mod cell;
@@ -49,7 +50,9 @@ mod inspect;
 mod listener;
 mod mailbox;
 mod member;
+mod metadata;
 mod monitor;
+mod queue_event;
 mod report;
 mod shutdown;
 mod supervisor;
@@ -59,9 +62,11 @@ mod system;
 pub mod testkit;
 mod threads;
 mod timeouts;
+mod view;
 mod wake;
 
 pub use actor::Actor;
+pub use any_message::{AnswerWatcher, AnyMessage, AnyReply};
 pub use backoff::Backoff;
 pub use blocking::Blocking;
 pub use callboard_macros::service;
@@ -70,14 +75,16 @@ pub use clock::Clock;
 pub use deadlines::{DeadlineId, Deadlines};
 pub use exit::{BoxError, ExitReason, Failure, catch_panic};
 pub use handle::{
-    ActorHandle, Call, CallError, CallErrorKind, Handle, Pending, Protocol, Refusal, SendError,
-    ServiceHandle, Tell, TellAll, call_all,
+    ActorHandle, Call, CallError, CallErrorKind, DEFAULT_TIMEOUT, Fault, Handle, Offered, Pending,
+    Protocol, Refusal, Route, SendError, Sending, ServiceHandle, Tell, TellAll, call_all,
 };
 pub use inspect::{Inspect, InspectError, Snapshot};
 pub use listener::{Listener, Outcome};
-pub use mailbox::{Reply, Unhandled, UnhandledCause};
+pub use mailbox::{Escort, Reply, Unhandled, UnhandledCause};
 pub use member::Status;
+pub use metadata::Metadata;
 pub use monitor::{Exit, Monitor};
+pub use queue_event::QueueEvent;
 pub use report::{Health, Report, Value};
 pub use shutdown::{Leftover, ShutdownError, ShutdownReport};
 pub use supervisor::{
@@ -86,3 +93,4 @@ pub use supervisor::{
 };
 pub use system::{System, SystemOptions};
 pub use threads::Placement;
+pub use view::ActorView;

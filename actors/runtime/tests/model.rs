@@ -11,12 +11,16 @@ mod queue;
 #[path = "../src/mailbox/reply.rs"]
 mod reply;
 
+/// Stands in for the runtime's, which a reply only carries.
+#[derive(Debug, PartialEq)]
+pub struct CallError;
+
 /// The same names as the runtime's `sync` module, backed by loom.
 mod sync {
     use std::task::Waker;
 
-    pub use loom::sync::Arc;
     pub use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+    pub use loom::sync::{Arc, MutexGuard};
 
     #[derive(Default)]
     pub struct Mutex<T>(loom::sync::Mutex<T>);
@@ -68,7 +72,7 @@ fn model(test: impl Fn() + Send + Sync + 'static) {
 }
 
 fn filled<T>(capacity: usize, items: impl IntoIterator<Item = T>) -> Arc<Queue<T>> {
-    let queue = Arc::new(Queue::new(capacity));
+    let queue = Arc::new(Queue::new(capacity, ()));
     for item in items {
         assert!(send(&queue, item));
     }

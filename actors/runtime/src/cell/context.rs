@@ -14,7 +14,9 @@ use tracing::Span;
 use super::background::{AtStop, Background, Task};
 use super::{Question, Signals};
 use crate::mailbox::Mailbox;
-use crate::{Actor, ActorHandle, BoxError, Clock, ExitReason, Handle, Health, clock};
+use crate::{
+    Actor, ActorHandle, BoxError, Clock, ExitReason, Handle, Health, UnhandledCause, clock,
+};
 
 /// An actor's link to the runtime: its own handle, the clock, and the work that it owns.
 ///
@@ -172,6 +174,11 @@ impl<A: Actor> Context<A> {
     /// Publishes this incarnation's health in the tree's snapshot.
     pub fn set_health(&self, health: Health) {
         self.mailbox.vitals.state.lock().rare_mut().health = health;
+    }
+
+    /// Counts, logs and reports a one-way message that this actor took and could not pass on.
+    pub fn count_unhandled(&self, cause: UnhandledCause) {
+        self.mailbox.count_lost(cause);
     }
 
     /// Adds a line to the shutdown report, such as what this actor leaves on disk.

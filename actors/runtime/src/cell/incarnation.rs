@@ -13,6 +13,7 @@ use super::{Context, Signals, fairness};
 use crate::control::News;
 use crate::exit::guarded;
 use crate::mailbox::Inbox;
+use crate::queue_event::{QueueEvent, Watcher};
 use crate::{Actor, BoxError, ExitReason, wake};
 
 /// An actor that is not running, whatever its type.
@@ -33,17 +34,26 @@ pub(crate) struct Limits {
     pub stop_within: Duration,
 }
 
-type Build<A> = Box<dyn FnMut() -> LocalBoxFuture<'static, Result<A, BoxError>> + Send>;
-
-pub(crate) struct Blueprint<A: Actor> {
-    pub inbox: Inbox<A::Message>,
-    pub build: Build<A>,
+/// How an actor is run. A watcher of `()` takes no room.
+pub(crate) struct Conduct<W> {
     pub limits: Limits,
+    pub watcher: W,
 }
 
-impl<A: Actor> Body for Blueprint<A> {
+/// The idle time of a watched actor that has none of its own.
+const WATCHED_IDLE: Duration = Duration::from_secs(1);
+
+type Build<A> = Box<dyn FnMut() -> LocalBoxFuture<'static, Result<A, BoxError>> + Send>;
+
+pub(crate) struct Blueprint<A: Actor, W> {
+    pub inbox: Inbox<A::Message>,
+    pub build: Build<A>,
+    pub conduct: Conduct<W>,
+}
+
+impl<A: Actor, W: Watcher> Body for Blueprint<A, W> {
     fn limits(&mut self) -> &mut Limits {
-        &mut self.limits
+        &mut self.conduct.limits
     }
 
     fn incarnate(
@@ -58,7 +68,7 @@ impl<A: Actor> Body for Blueprint<A> {
     }
 }
 
-impl<A: Actor> Blueprint<A> {
+impl<A: Actor, W: Watcher> Blueprint<A, W> {
     /// Runs [`Self::live`] and the background work, catching every panic.
     ///
     /// The actor is kept outside the future that may panic. Dropped while that unwinds, a second
@@ -116,7 +126,7 @@ impl<A: Actor> Blueprint<A> {
             Ok(actor) => actor,
             Err(reason) => return reason,
         };
-        let reason = serve(actor, &mut self.inbox, cx, signals, &self.limits).await;
+        let reason = serve(actor, &mut self.inbox, cx, signals, &mut self.conduct).await;
         if reason.is_failure() {
             return reason;
         }
@@ -129,7 +139,7 @@ impl<A: Actor> Blueprint<A> {
             let unwatched = signals.stop.get().is_none();
             let limit = async {
                 match unwatched {
-                    true => tokio::time::sleep(self.limits.stop_within).await,
+                    true => tokio::time::sleep(self.conduct.limits.stop_within).await,
                     false => std::future::pending().await,
                 }
             };
@@ -139,7 +149,8 @@ impl<A: Actor> Blueprint<A> {
                 () = limit => Err(ExitReason::Killed),
             }
         });
-        first_failure(reason, wound_down.await)
+        let wound_down = wound_down.await;
+        first_failure(reason, wound_down.map(|()| self.conduct.watcher.note(QueueEvent::Stopped)))
     }
 
     async fn start<'a>(
@@ -152,10 +163,14 @@ impl<A: Actor> Blueprint<A> {
             return Err(ExitReason::Stuck);
         }
         let actor = slot.insert((self.build)().await.map_err(ExitReason::failed)?);
+        if W::WATCHES && A::IDLE_AFTER.is_none() {
+            cx.idle_after(WATCHED_IDLE);
+        }
         actor.started(cx).await.map_err(ExitReason::failed)?;
         if let Some(failure) = cx.exit.take_if(|reason| reason.is_failure()) {
             return Err(*failure);
         }
+        self.conduct.watcher.note(QueueEvent::Started);
         cx.mailbox.vitals.record_start();
         cx.signals.tell_parent(News::Started);
         Ok(actor)

@@ -21,7 +21,7 @@ pub use background::Task;
 pub use context::Context;
 use host::CellContext;
 pub(crate) use host::Host;
-pub(crate) use incarnation::{Blueprint, Body, Limits};
+pub(crate) use incarnation::{Blueprint, Body, Conduct, Limits};
 
 use crate::control::{News, Order, Parent, Round, Stop};
 use crate::exit::guarded;
@@ -32,6 +32,7 @@ use crate::{BoxError, ExitReason, Reply, Report, wake};
 const MOST_QUESTIONS: usize = 16;
 
 pub(crate) enum Question {
+    CheckIn(Reply<()>),
     Report(Reply<Report>),
     Act(String, Reply<Result<(), BoxError>>),
 }
@@ -187,6 +188,7 @@ impl Handler<Question> for Cell {
     fn handle(&mut self, question: Question, _: &mut Self::Context) {
         let mut questions = self.signals.questions.borrow_mut();
         questions.retain(|question| match question {
+            Question::CheckIn(reply) => reply.is_awaited(),
             Question::Report(reply) => reply.is_awaited(),
             Question::Act(..) => true,
         });

@@ -7,9 +7,11 @@ use std::task::{Poll, Waker};
 use tracing::{Instrument, Span};
 
 use super::fairness::Slice;
-use super::{Context, Limits, Question, Signals};
+use super::{Conduct, Context, Question, Signals};
 use crate::control::Stop;
-use crate::mailbox::{Envelope, Inbox, Mailbox};
+use crate::mailbox::{Baggage, Envelope, Inbox, Mailbox};
+use crate::metadata::CURRENT;
+use crate::queue_event::{QueueEvent, Watcher};
 use crate::timeouts::Tick;
 use crate::{Actor, ExitReason, wake};
 
@@ -19,7 +21,7 @@ pub(super) async fn serve<A: Actor>(
     inbox: &mut Inbox<A::Message>,
     cx: &mut Context<A>,
     signals: &Signals,
-    limits: &Limits,
+    conduct: &mut Conduct<impl Watcher>,
 ) -> ExitReason {
     let mut slice = Slice::default();
     let mut in_batch = 0;
@@ -33,34 +35,40 @@ pub(super) async fn serve<A: Actor>(
             if signals.stop.get() == Some(Stop::Pause) {
                 return ExitReason::Shutdown;
             }
-            if cx.is_at_limit(limits.background) {
+            if cx.is_at_limit(conduct.limits.background) {
                 // The jobs may be waiting for whatever the end of a batch sets off.
                 if in_batch > 0 {
                     in_batch = 0;
-                    end_batch(actor, inbox, cx).await;
+                    let event = end_batch(actor, inbox, cx).await;
+                    conduct.watcher.note(event);
                     signals.attention.set(true);
                 } else {
-                    cx.below_limit(limits.background).await;
+                    cx.below_limit(conduct.limits.background).await;
                 }
                 continue;
             }
         }
         if in_batch == 0 {
             match next_wakeup(inbox, cx, &mut slice).await {
-                WokenBy::Message => actor.batch_started(cx).await,
+                WokenBy::Message => {
+                    actor.batch_started(cx).await;
+                    conduct.watcher.note(QueueEvent::BatchStarted);
+                }
                 WokenBy::Attention => continue,
                 WokenBy::Closing => return ExitReason::Shutdown,
                 WokenBy::IdleTimer => {
                     actor.idle(cx).await;
+                    conduct.watcher.note(QueueEvent::Idle);
                     continue;
                 }
             }
             if cx.exit.is_some() {
                 continue;
             }
-        } else if in_batch == limits.batch_size || !has_more(inbox, signals).await {
+        } else if in_batch == conduct.limits.batch_size || !has_more(inbox, signals).await {
             in_batch = 0;
-            end_batch(actor, inbox, cx).await;
+            let event = end_batch(actor, inbox, cx).await;
+            conduct.watcher.note(event);
             continue;
         }
 
@@ -68,7 +76,7 @@ pub(super) async fn serve<A: Actor>(
         let before = batch.len();
         let (stride, tick) = slice.stride(before);
         let end = StrideEnd {
-            rest: before.saturating_sub(stride.min(limits.batch_size - in_batch)),
+            rest: before.saturating_sub(stride.min(conduct.limits.batch_size - in_batch)),
             tick,
             signals,
         };
@@ -78,13 +86,17 @@ pub(super) async fn serve<A: Actor>(
         }
         mailbox.set_in_hand(true);
         loop {
-            let Some(Envelope { message, span }) = handle_plain(actor, cx, mailbox, batch, end)
+            let Some(Envelope { message, baggage }) = handle_plain(actor, cx, mailbox, batch, end)
             else {
                 break;
             };
-            match span {
+            match baggage {
                 None => actor.handle(message, cx).await,
-                Some(span) => handle_in_span(actor, message, cx, span).await,
+                Some(baggage) => {
+                    if let Some(handling) = handle_with_baggage(actor, message, cx, baggage) {
+                        handling.await;
+                    }
+                }
             }
             if end.is_reached(batch.len()) {
                 break;
@@ -103,12 +115,18 @@ pub(super) async fn serve<A: Actor>(
     }
 }
 
-async fn end_batch<A: Actor>(actor: &mut A, inbox: &mut Inbox<A::Message>, cx: &mut Context<A>) {
+async fn end_batch<A: Actor>(
+    actor: &mut A,
+    inbox: &mut Inbox<A::Message>,
+    cx: &mut Context<A>,
+) -> QueueEvent {
     if has_more(inbox, &cx.signals).await {
         actor.batch_limit(cx).await;
+        QueueEvent::BatchLimit
     } else {
         actor.emptied(cx).await;
         cx.restart_idle_timer();
+        QueueEvent::Emptied
     }
 }
 
@@ -146,11 +164,11 @@ fn handle_plain<A: Actor>(
 ) -> Option<Envelope<A::Message>> {
     loop {
         let envelope = mailbox.queue.pop(batch)?;
-        if envelope.span.is_some() {
+        if envelope.baggage.is_some() {
             return Some(envelope);
         }
         if let Some(message) = actor.handle_plain(envelope.message, cx) {
-            return Some(Envelope { message, span: None });
+            return Some(Envelope { message, baggage: None });
         }
         if end.is_reached(batch.len()) {
             return None;
@@ -158,15 +176,27 @@ fn handle_plain<A: Actor>(
     }
 }
 
-#[cold]
+/// Handles a message that came with baggage, or gives the future that will.
+#[inline(never)]
 #[expect(clippy::boxed_local, reason = "unboxing it here keeps that out of the loop")]
-fn handle_in_span<A: Actor>(
+fn handle_with_baggage<A: Actor>(
     actor: &mut A,
-    message: A::Message,
+    mut message: A::Message,
     cx: &mut Context<A>,
-    span: Box<Span>,
-) -> impl Future<Output = ()> {
-    Box::pin(actor.handle(message, cx).instrument(*span))
+    baggage: Box<Baggage>,
+) -> Option<impl Future<Output = ()>> {
+    let Baggage { span, mut metadata, mut escorts, .. } = *baggage;
+    let span = span.unwrap_or_else(Span::none);
+    let (message, metadata) = span.in_scope(|| {
+        if !escorts.iter_mut().all(|escort| escort.admit(&mut message, &mut metadata)) {
+            return None;
+        }
+        CURRENT.sync_scope(metadata, || Some((actor.handle_plain(message, cx)?, CURRENT.get())))
+    })?;
+    Some(Box::pin(async move {
+        CURRENT.scope(metadata, actor.handle(message, cx)).instrument(span).await;
+        drop(escorts);
+    }))
 }
 
 /// Polls the mailbox. Once it has been found empty, the next message will cause another poll of the
@@ -227,6 +257,7 @@ pub(super) async fn attend<A: Actor>(actor: &mut A, cx: &mut Context<A>) {
         && let Some(question) = cx.next_question()
     {
         match question {
+            Question::CheckIn(reply) => reply.send(()),
             Question::Report(reply) => reply.send(actor.report()),
             Question::Act(action, reply) if actor.report().actions.contains(&&*action) => {
                 reply.send(Box::pin(actor.act(&action, cx)).await);

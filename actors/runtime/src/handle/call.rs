@@ -7,18 +7,20 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use super::tell::{Sender, spend_budget, timeout_setters};
+use futures_util::future::BoxFuture;
+
+use super::sender::{Sender, spend_budget};
+use super::tell::timeout_setters;
 use super::{CallError, CallErrorKind, Refusal};
 use crate::mailbox::{Answer, Dropped, Mailbox};
 use crate::timeouts::Timeout;
-use crate::{Reply, wake};
+use crate::{Metadata, Reply, wake};
 
 /// A call. Awaiting it waits for room in the mailbox and then for the answer, under one timeout.
 ///
 /// Once the mailbox has taken the message, it runs even if this future is dropped.
 #[must_use = "nothing is sent until this is awaited, or `blocking` is called"]
 pub struct Call<'a, M, T> {
-    mailbox: &'a Arc<Mailbox<M>>,
     sender: Sender<'a, M>,
     message: Option<M>,
     answer: Answer<T>,
@@ -31,7 +33,7 @@ impl<'a, M, T> Call<'a, M, T> {
     pub(super) fn new(mailbox: &'a Arc<Mailbox<M>>, message: impl FnOnce(Reply<T>) -> M) -> Self {
         let (reply, answer) = Reply::pair();
         let message = Some(message(reply));
-        Self { mailbox, sender: Sender::new(mailbox), message, answer, position: 0 }
+        Self { sender: Sender::new(mailbox), message, answer, position: 0 }
     }
 
     timeout_setters!();
@@ -42,21 +44,59 @@ impl<'a, M, T> Call<'a, M, T> {
         self
     }
 
+    /// Has `metadata` go with the message.
+    pub fn with(mut self, metadata: Metadata) -> Self {
+        self.sender.attach(metadata);
+        self
+    }
+
+    /// Sends the message if there is room now. If not, it gives a future that waits up to
+    /// `patience` for room, and borrows nothing. The call's timeout covers only the answer.
+    pub fn offer(mut self, patience: Duration) -> Result<Offered<M, T>, CallError>
+    where
+        M: Send + 'static,
+        T: Send + 'static,
+    {
+        match self.sender.push_one(None, &mut self.message) {
+            Poll::Ready(Ok(accepted)) => {
+                self.position = accepted.position;
+                Ok(Offered::Taken(self.into_pending()))
+            }
+            Poll::Ready(Err(Refusal::Full)) | Poll::Pending => {
+                let Self { mut sender, message, answer, .. } = self;
+                let (mailbox, detour) = (sender.mailbox.clone(), sender.detour.take());
+                let limit = sender.timeout.limit;
+                Ok(Offered::Full(Box::pin(async move {
+                    let mut sender = Sender::new(&mailbox);
+                    sender.detour = detour;
+                    let call = Call { sender, message, answer, position: 0 }.timeout(patience);
+                    let call = if patience.is_zero() { call.unless_full() } else { call };
+                    Ok(Pending { timeout: Timeout::new(limit), ..call.send().await? })
+                })))
+            }
+            Poll::Ready(Err(refusal)) => Err(self.sender.call_error(refusal)),
+        }
+    }
+
     /// Waits only until the mailbox has taken the message, and gives the answer to await later.
     pub async fn send(mut self) -> Result<Pending<M, T>, CallError> {
         if self.message.is_some() {
             poll_fn(|task| self.poll_send(task)).await?;
         }
-        let timeout = mem::replace(&mut self.sender.timeout, Timeout::new(None));
-        let Self { mailbox, answer, position, .. } = self;
-        Ok(Pending { mailbox: mailbox.clone(), answer, position, timeout })
+        Ok(self.into_pending())
+    }
+
+    fn into_pending(self) -> Pending<M, T> {
+        let Self { mut sender, answer, position, .. } = self;
+        let timeout = mem::replace(&mut sender.timeout, Timeout::new(None));
+        Pending { mailbox: sender.mailbox.clone(), answer, position, timeout }
     }
 
     /// Gives whether the answer is imminent.
     #[inline]
     fn poll_send(&mut self, task: &mut Context<'_>) -> Poll<Result<bool, CallError>> {
         let accepted = ready!(self.sender.poll_send(task, &mut self.message))
-            .map_err(|refusal| error(self.mailbox, CallErrorKind::Refused(refusal)))?;
+            .map_err(|refusal| self.sender.call_error(refusal))?;
         self.position = accepted.position;
         Poll::Ready(Ok(accepted.imminent))
     }
@@ -78,8 +118,17 @@ impl<M, T> Future for Call<'_, M, T> {
                 spend_budget(task);
             }
         }
-        poll_answer(this.mailbox, &this.answer, this.position, &mut this.sender.timeout, task)
+        let Sender { mailbox, timeout, .. } = &mut this.sender;
+        poll_answer(mailbox, &this.answer, this.position, timeout, task)
     }
+}
+
+/// What became of a call that was [offered](Call::offer).
+pub enum Offered<M, T> {
+    /// The mailbox took it.
+    Taken(Pending<M, T>),
+    /// The mailbox is full. Nothing is sent unless this is awaited.
+    Full(BoxFuture<'static, Result<Pending<M, T>, CallError>>),
 }
 
 /// The answer to a call that has been [sent](Call::send).
@@ -124,7 +173,7 @@ pub fn call_all<'a, M: 'a, T>(
         let mut sent = Vec::with_capacity(calls.len());
         let mut jammed = Vec::new();
         for call in calls {
-            let mailbox = call.mailbox;
+            let mailbox = call.sender.mailbox;
             let outcome = if jammed.iter().any(|known| Arc::ptr_eq(known, mailbox)) {
                 Err(error(mailbox, NO_ROOM))
             } else {
@@ -149,6 +198,7 @@ fn poll_answer<M, T>(
 ) -> Poll<Result<T, CallError>> {
     let kind = match answer.poll(task.waker()) {
         Poll::Ready(Ok(value)) => return Poll::Ready(Ok(value)),
+        Poll::Ready(Err(Dropped::Failed(error))) => return Poll::Ready(Err(*error)),
         Poll::Ready(Err(_)) if mailbox.has_discarded(position) => CallErrorKind::Discarded,
         Poll::Ready(Err(Dropped::InPanic)) => CallErrorKind::Panicked,
         Poll::Ready(Err(Dropped::Calmly)) => CallErrorKind::Unanswered,
@@ -161,5 +211,5 @@ fn poll_answer<M, T>(
 
 #[cold]
 fn error<M>(mailbox: &Mailbox<M>, kind: CallErrorKind) -> CallError {
-    CallError { path: mailbox.vitals.path(), kind }
+    CallError::new(mailbox.principal().vitals.path(), kind)
 }

@@ -2,20 +2,25 @@
 
 mod call;
 mod error;
+mod route;
+mod sender;
 mod tell;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use call::{Call, Pending, call_all};
-pub use error::{CallError, CallErrorKind, Refusal, SendError};
+pub use call::{Call, Offered, Pending, call_all};
+pub use error::{CallError, CallErrorKind, Fault, Refusal, SendError};
+pub(crate) use route::Routing;
+pub use route::{Route, Sending};
 pub use tell::{Tell, TellAll};
 
 use crate::mailbox::Mailbox;
-use crate::{Monitor, Reply};
+use crate::{ActorView, Monitor, Reply};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a call or a send waits, unless it is given a timeout of its own.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Sends messages of type `M` to an actor, from any thread. It stays good across restarts.
 pub struct Handle<M>(Arc<Mailbox<M>>);
@@ -39,6 +44,13 @@ impl<M> Handle<M> {
     }
 }
 
+impl<M: Send + 'static> Handle<M> {
+    /// A window on each actor that this handle leads to: one, unless it is [routed](Self::routed).
+    pub fn actors(&self) -> Vec<ActorView> {
+        self.0.ends().into_iter().map(|mailbox| ActorView(mailbox.clone())).collect()
+    }
+}
+
 impl<M> Clone for Handle<M> {
     fn clone(&self) -> Self {
         Self::new(self.0.clone())
@@ -53,7 +65,7 @@ impl<M> Drop for Handle<M> {
 
 impl<M> fmt::Debug for Handle<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Handle").field(&self.0.vitals.path()).finish()
+        f.debug_tuple("Handle").field(&self.0.principal().vitals.path()).finish()
     }
 }
 
@@ -79,23 +91,23 @@ pub trait ActorHandle: Clone + Send + Sync + 'static {
 
     /// The actor's path in its tree, once the tree has been started.
     fn path(&self) -> Arc<str> {
-        self.raw().0.vitals.path()
+        self.raw().0.principal().vitals.path()
     }
 
     /// Watches the actor's exits.
     fn monitor(&self) -> Monitor {
-        self.raw().0.vitals.monitor()
+        self.raw().0.principal().vitals.monitor()
     }
 
     /// Closes the mailbox. The actor handles what is queued and then ends for good, whatever its
     /// restart type.
     fn close(&self) {
-        self.raw().0.queue.close();
+        self.raw().0.ends().iter().for_each(|mailbox| mailbox.queue.close());
     }
 
     /// Whether the mailbox has stopped taking messages, which is for good.
     fn is_closed(&self) -> bool {
-        self.raw().0.queue.is_closed()
+        self.raw().0.ends().iter().all(|mailbox| mailbox.queue.is_closed())
     }
 }
 

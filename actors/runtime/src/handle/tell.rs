@@ -1,117 +1,17 @@
 //! Getting messages into a mailbox.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
-use std::{iter, vec};
+use std::vec;
 
 use tokio::task::coop;
 
-use super::{DEFAULT_TIMEOUT, Refusal, SendError};
-use crate::mailbox::{Accepted, Envelope, Mailbox, NoRoom, Ticket, current_span};
-use crate::timeouts::Timeout;
-
-/// Sends are so cheap that this many count as one step of a tokio task's budget.
-const SENDS_PER_STEP: u64 = 8;
-
-/// One sender's attempt to get room.
-pub(super) struct Sender<'a, M> {
-    pub mailbox: &'a Mailbox<M>,
-    pub timeout: Timeout,
-    pub waits_for_room: bool,
-    ticket: Option<Ticket>,
-}
-
-impl<'a, M> Sender<'a, M> {
-    #[inline(always)]
-    pub fn new(mailbox: &'a Mailbox<M>) -> Self {
-        let timeout = Timeout::new(Some(DEFAULT_TIMEOUT));
-        Self { mailbox, timeout, waits_for_room: true, ticket: None }
-    }
-
-    /// Pushes with `fill` when there is room. Without a `waker` it does not wait.
-    #[inline(always)]
-    fn push(
-        &mut self,
-        waker: Option<&Waker>,
-        fill: impl FnOnce(&mut Vec<Envelope<M>>, usize),
-    ) -> Poll<Result<Accepted, Refusal>> {
-        match (self.mailbox.queue.push(&mut self.ticket, waker, fill), waker) {
-            (Ok(accepted), _) => Poll::Ready(Ok(accepted)),
-            (Err(NoRoom::Closed), _) => Poll::Ready(Err(Refusal::Closed)),
-            (Err(NoRoom::Full), None) => Poll::Ready(Err(Refusal::Full)),
-            (Err(NoRoom::Full), Some(waker)) => self.timeout.poll(waker).map(|()| {
-                self.leave_line();
-                Err(Refusal::TimedOut)
-            }),
-        }
-    }
-
-    #[inline(always)]
-    fn push_one(
-        &mut self,
-        waker: Option<&Waker>,
-        message: &mut Option<M>,
-    ) -> Poll<Result<Accepted, Refusal>> {
-        let span = current_span();
-        self.push(
-            waker,
-            #[inline(always)]
-            |queue, _| {
-                // Unlike `push`, this grows the queue first and then writes the envelope in place.
-                queue.extend(iter::once_with(|| Envelope {
-                    message: message.take().expect("a send was polled after it had finished"),
-                    span,
-                }));
-            },
-        )
-    }
-
-    /// Sends `message`, leaving it in place unless it was accepted.
-    #[inline(always)]
-    pub fn poll_send(
-        &mut self,
-        task: &mut Context<'_>,
-        message: &mut Option<M>,
-    ) -> Poll<Result<Accepted, Refusal>> {
-        // A sender that always finds room must still let its neighbours run. It yields before
-        // sending, so that a future dropped while pending has sent nothing.
-        if !coop::has_budget_remaining() {
-            ready!(coop::poll_proceed(task)).made_progress();
-        }
-        let waker = Some(task.waker()).filter(|_| self.waits_for_room);
-        let accepted = ready!(self.push_one(waker, message))?;
-        if accepted.position % SENDS_PER_STEP == 0 {
-            spend_budget(task);
-        }
-        Poll::Ready(Ok(accepted))
-    }
-
-    #[inline(always)]
-    fn leave_line(&mut self) {
-        if let Some(ticket) = self.ticket.take() {
-            self.mailbox.queue.leave(ticket);
-        }
-    }
-
-    #[cold]
-    fn error<T>(&self, refusal: Refusal, message: T) -> SendError<T> {
-        SendError { path: self.mailbox.vitals.path(), refusal, message }
-    }
-}
-
-impl<M> Drop for Sender<'_, M> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.leave_line();
-    }
-}
-
-pub(super) fn spend_budget(task: &mut Context<'_>) {
-    if let Poll::Ready(step) = coop::poll_proceed(task) {
-        step.made_progress();
-    }
-}
+use super::sender::Sender;
+use super::{Refusal, SendError};
+use crate::Metadata;
+use crate::mailbox::{Accepted, Baggage, Envelope, Mailbox, current_span};
 
 /// Adds the setters that every waiting operation has.
 macro_rules! timeout_setters {
@@ -142,11 +42,17 @@ pub struct Tell<'a, M> {
 
 impl<'a, M> Tell<'a, M> {
     #[inline(always)]
-    pub(super) fn new(mailbox: &'a Mailbox<M>, message: M) -> Self {
+    pub(super) fn new(mailbox: &'a Arc<Mailbox<M>>, message: M) -> Self {
         Self { sender: Sender::new(mailbox), message: Some(message) }
     }
 
     timeout_setters!();
+
+    /// Has `metadata` go with the message.
+    pub fn with(mut self, metadata: Metadata) -> Self {
+        self.sender.attach(metadata);
+        self
+    }
 
     /// Sends the message if there is room now, and otherwise hands it back.
     #[inline(always)]
@@ -160,7 +66,7 @@ impl<'a, M> Tell<'a, M> {
     #[inline(always)]
     fn finish(&mut self, sent: Result<Accepted, Refusal>) -> Result<(), SendError<M>> {
         sent.map(drop).map_err(|refusal| {
-            self.sender.error(refusal, self.message.take().expect("a refused message stays"))
+            self.sender.send_error(refusal, self.message.take().expect("a refused message stays"))
         })
     }
 }
@@ -183,13 +89,14 @@ impl<M> Future for Tell<'_, M> {
 /// If this future is dropped before it finishes, only some first part of the messages was sent.
 #[must_use = "nothing is sent until this is awaited, or `try_now` or `blocking` is called"]
 pub struct TellAll<'a, M> {
+    front: &'a Arc<Mailbox<M>>,
     sender: Sender<'a, M>,
     messages: vec::IntoIter<M>,
 }
 
 impl<'a, M> TellAll<'a, M> {
-    pub(super) fn new(mailbox: &'a Mailbox<M>, messages: Vec<M>) -> Self {
-        Self { sender: Sender::new(mailbox), messages: messages.into_iter() }
+    pub(super) fn new(mailbox: &'a Arc<Mailbox<M>>, messages: Vec<M>) -> Self {
+        Self { front: mailbox, sender: Sender::new(mailbox), messages: messages.into_iter() }
     }
 
     timeout_setters!();
@@ -203,18 +110,26 @@ impl<'a, M> TellAll<'a, M> {
     }
 
     fn push_all(&mut self, waker: Option<&Waker>) -> Poll<Result<(), SendError<Vec<M>>>> {
-        let Self { sender, messages } = self;
-        let span = current_span();
-        while messages.len() > 0 {
-            let sent = sender.push(waker, |queue, room| {
-                let fitting = messages.by_ref().take(room);
-                match &span {
-                    None => queue.extend(fitting.map(|message| Envelope { message, span: None })),
-                    span => queue
-                        .extend(fitting.map(|message| Envelope { message, span: span.clone() })),
+        let Self { front, sender, messages } = self;
+        let (span, routed) = (current_span(), front.routing().is_some());
+        while let Some(next) = messages.as_mut_slice().first_mut() {
+            let chosen = if routed { sender.follow_routes(next) } else { Ok(()) };
+            chosen.map_err(|refusal| sender.send_error(refusal, messages.collect()))?;
+            let sent = sender.push(waker, |queue, room, mut first| {
+                // Each message of a routed handle has its own target.
+                let fitting = messages.by_ref().take(if routed { 1 } else { room });
+                if span.is_none() && first.is_none() {
+                    return queue
+                        .extend(fitting.map(|message| Envelope { message, baggage: None }));
                 }
+                queue.extend(fitting.map(|message| {
+                    let mut baggage: Box<Baggage> = first.take().unwrap_or_default();
+                    baggage.span.clone_from(&span);
+                    Envelope { message, baggage: Some(baggage) }
+                }));
             });
-            ready!(sent).map_err(|refusal| sender.error(refusal, messages.collect()))?;
+            ready!(sent).map_err(|refusal| sender.send_error(refusal, messages.collect()))?;
+            sender.mailbox = front;
         }
         Poll::Ready(Ok(()))
     }

@@ -1,5 +1,6 @@
 //! An actor's mailbox: shared by its handles, read through its one [`Inbox`].
 
+mod baggage;
 mod queue;
 mod reply;
 mod unhandled;
@@ -9,15 +10,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::{Poll, Waker};
 
-use tracing::Span;
-use tracing::level_filters::LevelFilter;
-
+pub use baggage::Escort;
+pub(crate) use baggage::{Baggage, current_span, is_traced};
 pub(crate) use queue::{Accepted, NoRoom, Queue, Ticket};
 pub use reply::Reply;
 pub(crate) use reply::{Answer, Dropped};
 pub(crate) use unhandled::UnhandledHook;
 pub use unhandled::{Unhandled, UnhandledCause};
 
+use crate::handle::Routing;
 use crate::member::{Member, Vitals};
 use crate::timeouts;
 
@@ -25,23 +26,14 @@ const DEFAULT_CAPACITY: usize = 1024;
 
 pub(crate) struct Envelope<M> {
     pub message: M,
-    /// Boxed so that an envelope without one stays small.
-    pub span: Option<Box<Span>>,
-}
-
-/// The sender's span. With no subscriber this costs one load.
-#[inline]
-pub(crate) fn current_span() -> Option<Box<Span>> {
-    #[cold]
-    fn capture() -> Option<Box<Span>> {
-        Some(Span::current()).filter(|span| !span.is_disabled()).map(Box::new)
-    }
-    if LevelFilter::current() == LevelFilter::OFF { None } else { capture() }
+    /// Boxed so that an envelope without any stays small.
+    pub baggage: Option<Box<Baggage>>,
 }
 
 #[repr(C)]
 pub(crate) struct Mailbox<M> {
-    pub queue: Queue<Envelope<M>>,
+    /// A routed handle's queue takes nothing, and holds the routing.
+    pub queue: Queue<Envelope<M>, Option<Box<Routing<M>>>>,
     /// The actor's thread did not answer at its last stop, so nothing more will run or be answered.
     abandoned: AtomicBool,
     /// A handler has begun and not ended.
@@ -55,6 +47,18 @@ pub(crate) struct Mailbox<M> {
 }
 
 impl<M> Mailbox<M> {
+    pub fn new(routing: Option<Box<Routing<M>>>) -> Self {
+        Self {
+            queue: Queue::new(DEFAULT_CAPACITY, routing),
+            abandoned: AtomicBool::new(false),
+            in_hand: AtomicBool::new(false),
+            discarding: AtomicBool::new(false),
+            ends_with_handles: AtomicBool::new(false),
+            vitals: Vitals::default(),
+            handles: AtomicUsize::new(0),
+        }
+    }
+
     pub fn add_handle(&self) {
         self.handles.fetch_add(1, Ordering::Relaxed);
     }
@@ -89,10 +93,14 @@ impl<M: Send + 'static> Mailbox<M> {
         unhandled::report(&self.vitals, UnhandledCause::Discarded, messages);
     }
 
+    pub fn count_lost(&self, cause: UnhandledCause) {
+        unhandled::report(&self.vitals, cause, [None].into_iter());
+    }
+
     /// Counts the message that was in hand, if any, when the actor failed or was given up on.
     pub fn lose_message_in_hand(&self) {
         if self.in_hand.swap(false, Ordering::Relaxed) {
-            unhandled::report(&self.vitals, UnhandledCause::Interrupted, [None].into_iter());
+            self.count_lost(UnhandledCause::Interrupted);
         }
     }
 }
@@ -147,16 +155,7 @@ pub(crate) struct Inbox<M: Send + 'static> {
 
 impl<M: Send + 'static> Inbox<M> {
     pub fn new() -> Self {
-        let mailbox = Mailbox {
-            queue: Queue::new(DEFAULT_CAPACITY),
-            abandoned: AtomicBool::new(false),
-            in_hand: AtomicBool::new(false),
-            discarding: AtomicBool::new(false),
-            ends_with_handles: AtomicBool::new(false),
-            vitals: Vitals::default(),
-            handles: AtomicUsize::new(0),
-        };
-        Self { mailbox: Arc::new(mailbox), batch: VecDeque::new() }
+        Self { mailbox: Arc::new(Mailbox::new(None)), batch: VecDeque::new() }
     }
 
     #[inline]

@@ -8,14 +8,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::task::{Poll, Waker};
 
-use crate::sync::{AtomicU64, Mutex, Ordering, Wakeup};
+use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering, Wakeup};
 
 #[repr(C)]
-pub(crate) struct Queue<T> {
+pub(crate) struct Queue<T, Aside = ()> {
     state: Mutex<State<T>>,
+    /// Anything that never changes. It takes up half of the gap.
+    pub aside: Aside,
     /// Keeps the receiver's counter off the cache lines that senders fight over, together with the
     /// rarely written fields at the end of the state.
-    _gap: [u8; 16],
+    _gap: [u8; 8],
     /// How many items the receiver has popped.
     popped: AtomicU64,
     /// What `popped` will be when the receiver has finished its batch.
@@ -55,8 +57,8 @@ pub(crate) enum NoRoom {
     Closed,
 }
 
-impl<T> Queue<T> {
-    pub fn new(capacity: usize) -> Self {
+impl<T, Aside> Queue<T, Aside> {
+    pub fn new(capacity: usize, aside: Aside) -> Self {
         Self {
             state: Mutex::new(State {
                 items: Vec::new(),
@@ -69,7 +71,8 @@ impl<T> Queue<T> {
                 waiting: BTreeMap::new(),
                 tickets: 0,
             }),
-            _gap: [0; 16],
+            aside,
+            _gap: [0; 8],
             popped: AtomicU64::new(0),
             taken: AtomicU64::new(0),
             offered: AtomicU64::new(0),
@@ -90,6 +93,21 @@ impl<T> Queue<T> {
         if ticket.is_some() || state.accepted >= state.limit {
             self.find_room(&mut state, ticket, waker)?;
         }
+        Ok(Self::accept(state, fill))
+    }
+
+    /// Like [`push`](Self::push), but only if room is known of without a look at the receiver.
+    #[inline(always)]
+    pub fn push_at_once(&self, fill: impl FnOnce(&mut Vec<T>, usize)) -> Option<Accepted> {
+        let state = self.state.lock();
+        if state.accepted < state.limit { Some(Self::accept(state, fill)) } else { None }
+    }
+
+    #[inline(always)]
+    fn accept(
+        mut state: MutexGuard<'_, State<T>>,
+        fill: impl FnOnce(&mut Vec<T>, usize),
+    ) -> Accepted {
         let (position, ahead) = (state.accepted, state.items.len());
         let room = usize::try_from(state.limit - position).unwrap_or(usize::MAX);
         fill(&mut state.items, room);
@@ -97,7 +115,7 @@ impl<T> Queue<T> {
         let receiver = state.receiver.take();
         drop(state);
         let awake = receiver.is_none_or(Wakeup::wake);
-        Ok(Accepted { position, imminent: awake && ahead == 0 })
+        Accepted { position, imminent: awake && ahead == 0 }
     }
 
     /// Raises `limit` above `accepted`, or says why not.

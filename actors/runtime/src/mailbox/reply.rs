@@ -1,8 +1,9 @@
 //! The slot through which one answer reaches one caller.
 
-use std::fmt;
 use std::task::{Poll, Waker};
+use std::{fmt, mem};
 
+use crate::CallError;
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering, Wakeup};
 
 /// The way back to a caller. It can be kept, or passed to another actor, and answered later.
@@ -18,6 +19,7 @@ pub(crate) struct Answer<T>(Arc<Slot<T>>);
 pub(crate) enum Dropped {
     Calmly,
     InPanic,
+    Failed(Box<CallError>),
 }
 
 struct Slot<T> {
@@ -27,9 +29,23 @@ struct Slot<T> {
 }
 
 struct State<T> {
-    outcome: Option<Result<T, Dropped>>,
+    stage: Stage<T>,
     caller: Option<Wakeup>,
 }
+
+enum Stage<T> {
+    Empty,
+    /// Watchers wait in the answer's place, so that they cost other calls nothing.
+    Watched(Box<Watchers<T>>),
+    Filled(Result<T, Dropped>),
+}
+
+struct Watchers<T> {
+    all: Vec<Watcher<T>>,
+    one_way: bool,
+}
+
+type Watcher<T> = Box<dyn FnOnce(&Result<T, Dropped>) + Send>;
 
 impl<T> Reply<T> {
     /// A reply that nobody waits for, as in a one-way message.
@@ -41,7 +57,7 @@ impl<T> Reply<T> {
     pub(crate) fn pair() -> (Self, Answer<T>) {
         let slot = Arc::new(Slot {
             filled: AtomicBool::new(false),
-            state: Mutex::new(State { outcome: None, caller: None }),
+            state: Mutex::new(State { stage: Stage::Empty, caller: None }),
         });
         (Self(Some(slot.clone())), Answer(slot))
     }
@@ -51,9 +67,43 @@ impl<T> Reply<T> {
     pub fn send(mut self, value: T) {
         let slot = self.0.take();
         // It is empty now, and a one-way message should not pay for a call of its destructor.
-        std::mem::forget(self);
+        mem::forget(self);
         if let Some(slot) = slot {
             Slot::answer(slot, value);
+        }
+    }
+
+    /// Gives the caller `error` instead of an answer. A component that stands between a caller and
+    /// a service uses this; a service answers with a `Result`.
+    pub fn fail(mut self, error: CallError) {
+        if let Some(slot) = self.0.take() {
+            slot.fill(Err(Dropped::Failed(Box::new(error))));
+        }
+    }
+
+    /// Whether nobody ever waited for this answer.
+    pub fn is_one_way(&self) -> bool {
+        self.0.as_ref().is_none_or(|slot| {
+            !self.is_awaited()
+                && matches!(&slot.state.lock().stage, Stage::Watched(watchers) if watchers.one_way)
+        })
+    }
+
+    pub(crate) fn add_watcher(
+        &mut self,
+        watcher: impl FnOnce(&Result<T, Dropped>) + Send + 'static,
+    ) {
+        let one_way = self.0.is_none();
+        if one_way {
+            *self = Self::pair().0;
+        }
+        let Some(slot) = &self.0 else { return };
+        match &mut slot.state.lock().stage {
+            Stage::Watched(watchers) => watchers.all.push(Box::new(watcher)),
+            stage => {
+                *stage =
+                    Stage::Watched(Box::new(Watchers { all: vec![Box::new(watcher)], one_way }));
+            }
         }
     }
 
@@ -90,10 +140,24 @@ impl<T> Slot<T> {
         self.fill(Err(if std::thread::panicking() { Dropped::InPanic } else { Dropped::Calmly }));
     }
 
+    #[cold]
+    fn tell_watchers(&self, outcome: &Result<T, Dropped>) {
+        let stage = mem::replace(&mut self.state.lock().stage, Stage::Empty);
+        if let Stage::Watched(watchers) = stage {
+            watchers.all.into_iter().rev().for_each(|watcher| watcher(outcome));
+        }
+    }
+
     #[inline(always)]
     fn fill(&self, outcome: Result<T, Dropped>) {
         let mut state = self.state.lock();
-        state.outcome = Some(outcome);
+        if !matches!(state.stage, Stage::Empty) {
+            drop(state);
+            self.tell_watchers(&outcome);
+            state = self.state.lock();
+        }
+        // What it replaces is `Empty`, which needs no destructor.
+        mem::forget(mem::replace(&mut state.stage, Stage::Filled(outcome)));
         let caller = state.caller.take();
         drop(state);
         self.filled.store(true, Ordering::Relaxed);
@@ -113,7 +177,9 @@ impl<T> Answer<T> {
     #[inline(always)]
     pub fn poll(&self, waker: &Waker) -> Poll<Result<T, Dropped>> {
         let mut state = self.0.state.lock();
-        if let Some(outcome) = state.outcome.take() {
+        if matches!(state.stage, Stage::Filled(_))
+            && let Stage::Filled(outcome) = mem::replace(&mut state.stage, Stage::Empty)
+        {
             return Poll::Ready(outcome);
         }
         Wakeup::register(&mut state.caller, waker);

@@ -26,10 +26,12 @@ pub struct Unhandled {
 /// Why a message was not handled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnhandledCause {
-    /// Its handler had begun when the actor failed or was cut off.
+    /// Its handler had begun when the actor failed or was cut off, or its connection was lost.
     Interrupted,
     /// It was still queued when the actor ended for good. It never ran.
     Discarded,
+    /// It was one-way, and a remote service refused it or could not be reached. It never ran.
+    Refused,
 }
 
 /// Counts and logs `messages`, and gives each to the system's hook.

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Factory, Restart, Restarts, Spawner, Supervisor};
-use crate::cell::{Blueprint, Body, Limits};
+use crate::cell::{Blueprint, Body, Conduct, Limits};
 use crate::mailbox::Inbox;
 use crate::member::Member;
+use crate::queue_event::{QueueEvent, Watcher};
 use crate::system::Shared;
 use crate::{Actor, ActorHandle, ExitReason, Failure, Handle, Placement};
 
@@ -91,7 +92,26 @@ pub fn declare<H: ActorHandle>() -> (H, Declared<H>) {
 
 impl<H: ActorHandle> Child<H> {
     /// The actor behind a handle that was made with [`declare`].
-    pub fn declared<K, F>(Declared(inbox): Declared<H>, mut factory: F) -> Self
+    pub fn declared<K, F>(declared: Declared<H>, factory: F) -> Self
+    where
+        F: Factory<K>,
+        F::Actor: Actor<Message = H::Message>,
+    {
+        Self::of_actor(declared, factory, ())
+    }
+
+    /// An actor whose queue `watcher` follows. It runs on the actor's thread, between handlers, and
+    /// outlives restarts. A panic in it is the actor's failure.
+    pub fn watched<K, F>(factory: F, watcher: impl FnMut(QueueEvent) + Send + 'static) -> Self
+    where
+        F: Factory<K>,
+        F::Actor: Actor<Message = H::Message, Handle = H>,
+    {
+        let watcher: Box<dyn FnMut(QueueEvent) + Send> = Box::new(watcher);
+        Self::of_actor(Declared(Inbox::new()), factory, watcher)
+    }
+
+    fn of_actor<K, F>(Declared(inbox): Declared<H>, mut factory: F, watcher: impl Watcher) -> Self
     where
         F: Factory<K>,
         F::Actor: Actor<Message = H::Message>,
@@ -99,7 +119,8 @@ impl<H: ActorHandle> Child<H> {
         let handle = H::from_raw(Handle::new(inbox.mailbox.clone()));
         let member = inbox.mailbox.clone();
         let limits = Limits { batch_size: 1024, background: 65_536, stop_within: STOP_WITHIN };
-        let body = Blueprint { inbox, build: Box::new(move || factory.build()), limits };
+        let conduct = Conduct { limits, watcher };
+        let body = Blueprint { inbox, build: Box::new(move || factory.build()), conduct };
         let settings = Settings {
             start_within: Some(START_WITHIN),
             stop_within: Some(STOP_WITHIN),
