@@ -52,6 +52,14 @@ pub enum Error {
     #[cfg(feature = "delivery")]
     #[error(transparent)]
     Outbox(#[from] crate::delivery::OutboxError),
+    /// A service was not found, added or removed.
+    #[cfg(feature = "bundle")]
+    #[error(transparent)]
+    Bundle(#[from] crate::bundle::BundleError),
+    /// A call by name gave no value.
+    #[cfg(feature = "bundle")]
+    #[error(transparent)]
+    Problem(#[from] crate::bundle::Problem),
     /// The application's own I/O failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),

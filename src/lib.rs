@@ -81,6 +81,8 @@
 //! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store`. |
 //! | `priority` | on | The module `priority`: the scheduler that weighs producers. |
 //! | `alarms` | on | The module `alarms`: time ranges and alarms. It needs `store`. |
+//! | `bundle` | on | The module `bundle`: named services, pools, interceptors and events. |
+//! | `endpoint` | on | The module `endpoint`: REST, JSON-RPC and remote handles. It needs `bundle`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
@@ -89,8 +91,12 @@ mod manual;
 
 #[cfg(feature = "alarms")]
 pub use callboard_alarms as alarms;
+#[cfg(feature = "bundle")]
+pub use callboard_bundle as bundle;
 #[cfg(feature = "delivery")]
 pub use callboard_delivery as delivery;
+#[cfg(feature = "endpoint")]
+pub use callboard_endpoint as endpoint;
 #[cfg(feature = "priority")]
 pub use callboard_priority as priority;
 pub use callboard_runtime::*;
@@ -100,14 +106,19 @@ pub use error::Error;
 
 /// What most programs need: `use callboard::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "bundle")]
+    pub use crate::bundle::{Bundle, BundleHandle, Service, Streaming};
     #[cfg(feature = "delivery")]
     pub use crate::delivery::{Batch, Batching, Http, Outbox, OutboxHandle};
+    #[cfg(feature = "endpoint")]
+    pub use crate::endpoint::{Endpoint, Remote};
     #[cfg(feature = "priority")]
     pub use crate::priority::{Priority, Producer, Scheduler};
     #[cfg(feature = "store")]
     pub use crate::store::Store;
     pub use crate::{
-        Actor, ActorHandle, Backoff, Blocking, CallError, Child, Context, Error, Handle, Outcome,
-        Placement, Reply, Restart, Restarts, ServiceHandle, Strategy, Supervisor, System, service,
+        Actor, ActorHandle, Backoff, Blocking, CallError, Child, Context, Error, Fault, Handle,
+        Metadata, Outcome, Placement, Reply, Restart, Restarts, ServiceHandle, Strategy,
+        Supervisor, System, service,
     };
 }

@@ -5,6 +5,7 @@ mod events;
 mod measure;
 mod priority;
 mod queue;
+mod services;
 mod ship;
 
 use std::process::ExitCode;
@@ -47,10 +48,11 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<(), BoxError> {
-    let known: Vec<Row> = [actors::rows(), queue::rows(), ship::rows(), priority::rows()]
-        .into_iter()
-        .flatten()
-        .collect();
+    let known: Vec<Row> =
+        [actors::rows(), queue::rows(), ship::rows(), priority::rows(), services::rows()]
+            .into_iter()
+            .flatten()
+            .collect();
     let mut chosen = Vec::new();
     for name in &options.rows {
         chosen.push(known.iter().find(|row| row.name == name).ok_or_else(|| {

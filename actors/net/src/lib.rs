@@ -15,6 +15,7 @@ mod dial;
 mod failure;
 mod proxy;
 mod public;
+mod server;
 mod target;
 mod trust;
 
@@ -23,6 +24,8 @@ pub use dial::Lookup;
 pub use failure::{Cause, explain};
 pub use proxy::Proxy;
 pub use public::is_public;
+pub use rustls::ServerConfig;
+pub use server::server_config;
 pub use target::{Target, header};
 pub use trust::Trust;
 

@@ -3,15 +3,16 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
 use crate::SetupError;
+use crate::server::read_identity;
 
 /// Named, since rustls panics if it has to choose and the application has enabled two.
-static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
 
 /// The system's certificate authorities, any that are added, and a client certificate.
@@ -50,12 +51,7 @@ impl Trust {
     /// Shows servers that ask the certificate chain in `chain`, whose private key is in `key`.
     pub fn set_identity(&mut self, chain: &[u8], key: &[u8]) -> Result<(), SetupError> {
         let bad = |why: &str| SetupError(format!("the client certificate cannot be used: {why}"));
-        let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
-        let chain = chain.filter(|chain| !chain.is_empty());
-        let chain = chain.ok_or_else(|| bad("there is no PEM certificate in the text given"))?;
-        // The parser's own error may quote the key.
-        let key = PrivateKeyDer::from_pem_slice(key)
-            .map_err(|_| bad("there is no unencrypted PEM private key in the text given"))?;
+        let (chain, key) = read_identity(chain, key).map_err(bad)?;
         let identity = CertifiedKey::from_der(chain, key, &PROVIDER);
         self.identity = Some(Arc::new(identity.map_err(|error| bad(&error.to_string()))?));
         Ok(())

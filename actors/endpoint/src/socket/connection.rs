@@ -1,0 +1,332 @@
+//! One WebSocket's task. It reads calls in order, and writes answers and items as they come.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use actix_http::ws::{CloseCode, CloseReason, OpCode};
+use actix_web::dev::Payload;
+use bytes::BytesMut;
+use callboard_bundle::wire::{Answer, Encode, Items, Sent};
+use callboard_bundle::{Directory, Problem, ProblemKind};
+use callboard_runtime::Metadata;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::timeout;
+
+use super::flows::Flows;
+use super::outlet::Outlet;
+use crate::Limits;
+use crate::budget::busy;
+use crate::caller::{BRIEFLY, Caller, Named};
+use crate::frames::{CHUNK, Framer, Incoming, Side, Unframer};
+use crate::pulse::{Finding, Pulse};
+use crate::site::{Site, stopping};
+
+/// How long a peer has to answer a close, so that it can read the reason before a reset.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// A protocol that is spoken over a WebSocket.
+pub(super) trait Dialect: Sized {
+    /// Says whom an answer is for.
+    type Tag: Unpin;
+
+    /// The close code of an orderly stop.
+    const STOPPED: CloseCode;
+
+    /// How long a call waits for room in a mailbox.
+    fn patience(limits: &Limits) -> Duration;
+
+    /// Acts on one message.
+    async fn read(socket: &Connection<'_, Self>, directory: &Directory, message: &[u8]);
+
+    fn write_outcome(
+        socket: &Connection<'_, Self>,
+        tag: Self::Tag,
+        outcome: Result<Answer, Problem>,
+    );
+
+    fn write_item(framer: &mut Framer, stream: u64, item: &dyn Encode) -> Result<(), Problem>;
+
+    fn write_end(socket: &Connection<'_, Self>, stream: u64, verdict: Result<(), Problem>);
+}
+
+pub(super) struct Connection<'a, D: Dialect> {
+    pub caller: Caller<'a>,
+    pub flows: RefCell<Flows>,
+    /// For a dialect that numbers streams itself.
+    pub streams_opened: Cell<u64>,
+    flights: RefCell<FuturesUnordered<Flight<D::Tag>>>,
+    outlet: Outlet,
+    pulse: RefCell<Pulse>,
+    /// The reader is waiting for the peer, and not for this end to catch up.
+    listening: Cell<bool>,
+    /// The bytes of a message that has not all come.
+    partial: Cell<usize>,
+    /// A wait for a call to finish has been in vain, so no more are made until one does.
+    crowded: Cell<bool>,
+    closing: Cell<bool>,
+}
+
+/// A call in a mailbox or a handler.
+struct Flight<Tag> {
+    tag: Option<Tag>,
+    size: usize,
+    sent: Sent,
+}
+
+impl<Tag: Unpin> Future for Flight<Tag> {
+    type Output = (Tag, usize, Answer);
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let answer = ready!(self.sent.poll_unpin(task));
+        Poll::Ready((self.tag.take().expect("it is ready once"), self.size, answer))
+    }
+}
+
+impl<'a, D: Dialect> Connection<'a, D> {
+    pub async fn serve(site: &'a Site, metadata: Metadata, mut input: Payload, outlet: Outlet) {
+        let limits = &site.settings.limits;
+        let (flows, streams_opened, flights, listening, partial, crowded, closing) =
+            Default::default();
+        let caller = Caller::new(site, metadata, D::patience(limits));
+        let pulse = RefCell::new(Pulse::new(limits.slow_after));
+        let socket = Self {
+            caller,
+            flows,
+            streams_opened,
+            flights,
+            outlet,
+            pulse,
+            listening,
+            partial,
+            crowded,
+            closing,
+        };
+        let mut frames = Unframer::new(Side::Server, limits.body, BytesMut::new());
+        let ending = socket.converse(&mut input, &mut frames).await;
+        let Self { outlet, caller, flows, flights, .. } = socket;
+        drop((caller, flows, flights));
+        let (reason, peer_is_done) = match ending {
+            Ending::PeerLeft => (CloseCode::Normal.into(), true),
+            Ending::Stopped => ((D::STOPPED, "the endpoint is stopping").into(), false),
+            Ending::CutOff(reason) => {
+                site.note_cut_off(reason.description.as_deref().unwrap_or_default());
+                (reason, false)
+            }
+        };
+        outlet.0.framer.borrow_mut().close(Some(reason));
+        let written = poll_fn(|task| {
+            outlet.flush(task.waker());
+            let done = outlet.0.hung_up.get() || !outlet.0.framer.borrow().is_backed_up();
+            if done { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let _ = timeout(limits.slow_after, written).await;
+        // This lets the response take the last of it.
+        tokio::task::yield_now().await;
+        if !peer_is_done {
+            let _ = timeout(LINGER, await_close(input, frames)).await;
+        }
+    }
+
+    async fn converse(&self, input: &mut Payload, frames: &mut Unframer) -> Ending {
+        let mut open = self.caller.site.open.subscribe();
+        let mut stop = pin!(open.wait_for(|open| !open));
+        let mut reader = pin!(self.read(input, frames));
+        poll_fn(|task| {
+            if !self.closing.get() && stop.as_mut().poll(task).is_ready() {
+                self.closing.set(true);
+            }
+            loop {
+                if let Poll::Ready(ending) = reader.as_mut().poll(task) {
+                    return Poll::Ready(ending);
+                }
+                // The reader's waits for this end have no waker, so it looks again after a change.
+                if !self.write_what_is_ready(task) || self.listening.get() {
+                    break;
+                }
+            }
+            self.outlet.flush(task.waker());
+            self.check(task).map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    fn check(&self, task: &mut Context<'_>) -> Option<Ending> {
+        let (shared, mut pulse) = (&self.outlet.0, self.pulse.borrow_mut());
+        if shared.hung_up.get() {
+            return Some(Ending::PeerLeft);
+        }
+        if self.closing.get() && self.in_hand() == 0 {
+            return Some(Ending::Stopped);
+        }
+        if shared.taken.take() {
+            pulse.wrote();
+        }
+        // Small buffers are not counted, which keeps this off the usual path.
+        let large = |bytes| if bytes > CHUNK { bytes } else { 0 };
+        let (incoming, outgoing) = (large(self.partial.get()), self.framer().buffered());
+        if self.caller.share.note_buffers(incoming + large(outgoing)).is_err() && incoming > 0 {
+            return Some(Ending::CutOff((CloseCode::Again, "the endpoint is out of room").into()));
+        }
+        while let Poll::Ready(finding) = pulse.poll(task, self.listening.get(), outgoing > 0) {
+            let Finding::Lost(why) = finding else {
+                self.framer().control(OpCode::Ping, &[]);
+                self.outlet.flush(task.waker());
+                continue;
+            };
+            return Some(Ending::CutOff((CloseCode::Policy, why).into()));
+        }
+        None
+    }
+
+    async fn read(&self, input: &mut Payload, frames: &mut Unframer) -> Ending {
+        let mut directory = self.caller.site.bundle.directory();
+        loop {
+            self.until(|| !self.framer().is_backed_up()).await;
+            let incoming = match frames.next() {
+                Ok(Some(incoming)) => incoming,
+                Ok(None) => {
+                    self.partial.set(frames.buffered());
+                    self.listening.set(true);
+                    let Some(Ok(bytes)) = input.next().await else { return Ending::PeerLeft };
+                    self.listening.set(false);
+                    frames.bytes.extend_from_slice(&bytes);
+                    directory = self.caller.site.bundle.directory();
+                    continue;
+                }
+                Err(reason) => return Ending::CutOff(reason),
+            };
+            self.pulse.borrow_mut().heard();
+            match incoming {
+                Incoming::Message(message) => D::read(self, &directory, &message).await,
+                Incoming::Ping(payload) => self.framer().control(OpCode::Pong, &payload),
+                Incoming::Pong => {}
+                Incoming::Close(_) => return Ending::PeerLeft,
+            }
+        }
+    }
+
+    /// Gives whether anything was written.
+    fn write_what_is_ready(&self, task: &mut Context<'_>) -> bool {
+        let mut wrote = false;
+        while !self.framer().is_backed_up() {
+            let landed = self.flights.borrow_mut().poll_next_unpin(task);
+            let Poll::Ready(Some((tag, size, answer))) = landed else { break };
+            self.caller.share.release(size);
+            D::write_outcome(self, tag, Ok(answer));
+            wrote = true;
+        }
+        if self.closing.get() {
+            let why =
+                Problem::new(ProblemKind::Failed, "the endpoint stopped before the stream ended");
+            self.flows.borrow().end_all(&why);
+        }
+        while !self.framer().is_backed_up() {
+            let Poll::Ready((id, step)) = self.flows.borrow_mut().poll_step(task) else { break };
+            match step {
+                Ok(Some(item)) => {
+                    if let Err(problem) = D::write_item(&mut self.framer(), id, &*item) {
+                        self.flows.borrow().end(id, Err(problem));
+                    }
+                }
+                last => {
+                    self.caller.share.release(0);
+                    D::write_end(self, id, last.map(drop));
+                }
+            }
+            wrote = true;
+        }
+        wrote
+    }
+
+    pub fn framer(&self) -> RefMut<'_, Framer> {
+        self.outlet.0.framer.borrow_mut()
+    }
+
+    fn in_hand(&self) -> usize {
+        self.flights.borrow().len() + self.flows.borrow().len()
+    }
+
+    /// Waits for something that only this task or the response can bring about.
+    pub fn until(&self, done: impl Fn() -> bool) -> impl Future<Output = ()> {
+        poll_fn(move |_| if done() { Poll::Ready(()) } else { Poll::Pending })
+    }
+
+    /// Gets `call` into its mailbox, and gives it with its size. Nothing else is read meanwhile,
+    /// which keeps calls in order. Pass it on to [`follow`](Self::follow) or [`leave`](Self::leave).
+    pub async fn submit(
+        &self,
+        directory: &Directory,
+        call: Named<'_>,
+    ) -> Result<(Sent, usize), Problem> {
+        let limit = self.caller.site.settings.limits.per_socket;
+        let has_room = || self.in_hand() < limit;
+        if !has_room() && !self.crowded.get() {
+            let _ = Box::pin(timeout(BRIEFLY, self.until(has_room))).await;
+        }
+        self.crowded.set(!has_room());
+        if self.crowded.get() {
+            return Err(busy(limit as u64, "calls on one WebSocket"));
+        }
+        if self.closing.get() {
+            return Err(stopping());
+        }
+        let size = call.size();
+        let begun = self.caller.begin_named(directory, call)?;
+        Ok((self.caller.wait_for_room(begun, size).await?, size))
+    }
+
+    /// Has the call's answer written for `tag`.
+    pub fn follow(&self, tag: D::Tag, submitted: Result<(Sent, usize), Problem>) {
+        match submitted {
+            Ok((sent, size)) => self.flights.borrow().push(Flight { tag: Some(tag), size, sent }),
+            Err(problem) => D::write_outcome(self, tag, Err(problem)),
+        }
+    }
+
+    /// Lets the call run without waiting for it.
+    pub fn leave(&self, (_, size): (Sent, usize)) {
+        self.caller.share.release(size);
+    }
+
+    /// Starts sending a stream, which counts as a call until it ends.
+    pub fn open(&self, id: u64, items: Items, credit: u64) -> Result<(), Problem> {
+        // The call has run, so whatever goes wrong here must not say that it never did.
+        let failed =
+            |why: &str| Problem::new(ProblemKind::Failed, format!("the stream was dropped: {why}"));
+        self.caller.share.admit(0).map_err(|full| failed(&full.message))?;
+        if !self.flows.borrow_mut().open(id, items, credit) {
+            self.caller.share.release(0);
+            return Err(failed("its id is in use"));
+        }
+        Ok(())
+    }
+}
+
+enum Ending {
+    PeerLeft,
+    /// Every call that was begun has been answered.
+    Stopped,
+    CutOff(CloseReason),
+}
+
+async fn await_close(mut input: Payload, mut frames: Unframer) {
+    let mut readable = true;
+    while let Some(Ok(bytes)) = input.next().await {
+        frames.bytes.extend_from_slice(&bytes);
+        while readable {
+            match frames.next() {
+                Ok(Some(Incoming::Close(_))) => return,
+                Ok(Some(_)) => {}
+                Ok(None) => break,
+                Err(_) => readable = false,
+            }
+        }
+        if !readable {
+            frames.bytes.clear();
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Calls over one WebSocket, beside jsonrpsee.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use callboard::BoxError;
+use callboard::prelude::*;
+use jsonrpsee::core::client::{ClientT, SubscriptionClientT};
+use jsonrpsee::server::{RpcModule, Server};
+use jsonrpsee::ws_client::{WsClient, WsClientBuilder};
+use jsonrpsee::{core::SubscriptionResult, rpc_params};
+
+use super::{CalculatorHandle, crowd, served, two_workers};
+use crate::measure::{Cost, Row, check, nanos_each};
+
+const LARGE: usize = 512 << 10;
+const ITEMS: u64 = 100_000;
+
+#[derive(Clone, Copy)]
+enum Work {
+    Adds { callers: u64, each: u64 },
+    Echoes,
+    Stream,
+}
+
+pub fn rows() -> Vec<Row> {
+    let many = |each| Work::Adds { callers: 256, each };
+    let row = |name, target, ours, theirs| {
+        Row::new(name, target, move || native(ours)).peer("jsonrpsee", move || peer(theirs))
+    };
+    let one = Work::Adds { callers: 1, each: 3000 };
+    vec![
+        row("rpc-many", Some(8.0), many(1500), many(200)),
+        // Both servers are called by jsonrpsee's client.
+        Row::new("rpc-json", Some(2.0), move || served(|url| json(url, many(200))))
+            .peer("jsonrpsee", move || peer(many(200))),
+        row("rpc-one", None, one, one),
+        row("rpc-large", None, Work::Echoes, Work::Echoes),
+        row("rpc-stream", None, Work::Stream, Work::Stream),
+    ]
+}
+
+fn native(work: Work) -> Cost {
+    served(|url| {
+        let mut app = Supervisor::new("client");
+        let calculator: CalculatorHandle =
+            app.child("calculator", Remote::at(url).service("calculator"));
+        let _client = app.start().blocking()?;
+        let calculator = Arc::new(calculator);
+        two_workers()?.block_on(async {
+            match work {
+                Work::Adds { callers, each } => {
+                    let add = move |n| {
+                        let calculator = calculator.clone();
+                        async move { Ok(calculator.add(n, 1).await?) }
+                    };
+                    crowd(callers, each, add).await
+                }
+                Work::Echoes => echoes(async |text| Ok(calculator.echo(text).await?)).await,
+                Work::Stream => {
+                    let mut items = calculator.count(ITEMS).await?;
+                    stream(async || Ok(items.next_item().await?)).await
+                }
+            }
+        })
+    })
+}
+
+fn json(url: &str, work: Work) -> Cost {
+    two_workers()?.block_on(drive(&format!("{}/rpc", url.replacen("http", "ws", 1)), work))
+}
+
+fn peer(work: Work) -> Cost {
+    let mut module = RpcModule::new(());
+    module.register_method("calculator.add", |given, _, _| {
+        given.parse().map(|(a, b): (u64, u64)| a + b)
+    })?;
+    module.register_method("calculator.echo", |given, _, _| given.one::<String>())?;
+    module.register_subscription(
+        "count",
+        "item",
+        "cancel",
+        async |_, asked, _, _| -> SubscriptionResult {
+            let sink = asked.accept().await?;
+            for n in 0..ITEMS {
+                sink.send(serde_json::value::to_raw_value(&n)?).await?;
+            }
+            Ok(())
+        },
+    )?;
+    two_workers()?.block_on(async {
+        let server = Server::builder().build("127.0.0.1:0").await?;
+        let url = format!("ws://{}", server.local_addr()?);
+        let _running = server.start(module);
+        drive(&url, work).await
+    })
+}
+
+async fn drive(url: &str, work: Work) -> Cost {
+    // It drops a subscription that falls behind its buffer.
+    let client = WsClientBuilder::new().max_buffer_capacity_per_subscription(ITEMS as usize);
+    let client: Arc<WsClient> = Arc::new(client.build(url).await?);
+    match work {
+        Work::Adds { callers, each } => {
+            let add = move |n| {
+                let client = client.clone();
+                async move { Ok(client.request("calculator.add", rpc_params![n, 1]).await?) }
+            };
+            crowd(callers, each, add).await
+        }
+        Work::Echoes => {
+            echoes(async |text| Ok(client.request("calculator.echo", rpc_params![text]).await?))
+                .await
+        }
+        Work::Stream => {
+            let mut items = client.subscribe("count", rpc_params![], "cancel").await?;
+            stream(async || Ok(items.next().await.transpose()?)).await
+        }
+    }
+}
+
+async fn echoes(echo: impl AsyncFn(String) -> Result<String, BoxError>) -> Cost {
+    const CALLS: u64 = 100;
+    let text: String = std::iter::repeat_with(fastrand::alphanumeric).take(LARGE).collect();
+    let start = Instant::now();
+    for _ in 0..CALLS {
+        check(u64::from(echo(text.clone()).await? == text), 1)?;
+    }
+    Ok(nanos_each(start.elapsed(), CALLS))
+}
+
+async fn stream(mut next: impl AsyncFnMut() -> Result<Option<u64>, BoxError>) -> Cost {
+    let start = Instant::now();
+    for n in 0..ITEMS {
+        check(next().await?.ok_or("the stream ended early")?, n)?;
+    }
+    Ok(nanos_each(start.elapsed(), ITEMS))
+}
