@@ -6,8 +6,14 @@ struct Readme;
 #[doc = include_str!("../docs/actors.md")]
 struct Actors;
 
+#[doc = include_str!("../docs/bundle.md")]
+struct Bundle;
+
 #[doc = include_str!("../docs/delivery.md")]
 struct Delivery;
+
+#[doc = include_str!("../docs/endpoint.md")]
+struct Endpoint;
 
 #[doc = include_str!("../docs/guarantees.md")]
 struct Guarantees;

@@ -1,8 +1,10 @@
 //! Whole-system tests, through the public API.
 
+mod bundle;
 mod cluster;
 mod collector;
 mod delivery;
+mod endpoint;
 mod priority;
 mod runtime;
 mod store;

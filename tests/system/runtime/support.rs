@@ -88,6 +88,7 @@ impl Journal {
             let cause = match unhandled.cause {
                 UnhandledCause::Interrupted => "interrupted",
                 UnhandledCause::Discarded => "discarded",
+                UnhandledCause::Refused => "refused",
             };
             let note = match unhandled.message.map(|message| *message.downcast().unwrap()) {
                 Some(WorkerMessage::Note { n, .. }) => format!(" {n}"),

@@ -1,0 +1,146 @@
+//! WebSockets, through a client that is not Callboard's.
+
+use callboard::bundle::wire::pack::Reader;
+use callboard::endpoint::{Limits, protocol};
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::{Message, client::IntoClientRequest};
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async};
+
+use super::{Served, serve};
+use crate::time::ms;
+
+struct Socket(WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>);
+
+impl Socket {
+    async fn open(served: &Served, version: Option<&str>) -> Self {
+        let url = format!("ws://{}/rpc", served.endpoint.address().unwrap());
+        let mut request = url.into_client_request().unwrap();
+        version.map(|v| request.headers_mut().insert("sec-websocket-protocol", v.parse().unwrap()));
+        Self(connect_async(request).await.unwrap().0)
+    }
+
+    async fn call(&mut self, method: &str, params: Value) {
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        self.0.send(Message::text(request.to_string())).await.unwrap();
+    }
+
+    async fn next(&mut self) -> Value {
+        loop {
+            match self.0.next().await.unwrap().unwrap() {
+                Message::Text(text) => return serde_json::from_str(&text).unwrap(),
+                Message::Close(why) => return json!({ "closed": u16::from(why.unwrap().code) }),
+                _ => {}
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn bad_frame_gets_one_error_calls_keep_their_order_and_a_huge_frame_closes() {
+    let served = serve(|e| e.limits(Limits { body: 4096, ..Limits::default() })).await;
+    let mut socket = Socket::open(&served, None).await;
+    socket.0.send(Message::text("{not json")).await.unwrap();
+    assert_eq!(socket.next().await["error"]["code"], -32700);
+    for n in 0..2000 {
+        let note = json!({"jsonrpc": "2.0", "method": "desk.hold"});
+        let note = if n % 20 == 0 {
+            json!({"jsonrpc": "2.0", "method": "desk.note", "params": ["k", n]})
+        } else {
+            note
+        };
+        socket.0.feed(Message::text(note.to_string())).await.unwrap();
+    }
+    socket.call("desk.note", json!(["k", 2000])).await;
+    assert_eq!(
+        socket.next().await["result"],
+        (0..=100).map(|n| json!(["k", n * 20])).collect::<Value>()
+    );
+    socket.call("desk.echo", json!(["x".repeat(5000)])).await;
+    assert_eq!(socket.next().await["closed"], 1009);
+}
+
+#[tokio::test]
+async fn stream_ends_or_is_cancelled_and_a_stop_answers_calls_in_hand_before_closing() {
+    let served = serve(|endpoint| endpoint).await;
+    let mut socket = Socket::open(&served, None).await;
+    socket.call("desk.count", json!([1])).await;
+    assert_eq!(socket.next().await["result"], json!({"stream": 1}));
+    assert_eq!(socket.next().await["params"], json!({"stream": 1, "item": 0}));
+    assert_eq!(socket.next().await["method"], "rpc.end");
+    socket.call("desk.count", json!([u64::MAX])).await;
+    assert_eq!(socket.next().await["result"], json!({"stream": 2}));
+    socket.call("rpc.cancel", json!({"stream": 2})).await;
+    while socket.next().await["method"] != "rpc.end" {}
+
+    socket.call("desk.hold", json!([])).await;
+    served.until_held(1).await;
+    let stopping = tokio::spawn(served.system.shutdown());
+    loop {
+        socket.call("desk.add", json!([1, 1])).await;
+        if socket.next().await["error"]["code"] == -32003 {
+            break;
+        }
+    }
+    served.desk.release().await.unwrap();
+    assert_eq!(
+        (socket.next().await["result"].take(), socket.next().await["closed"].take()),
+        (json!(7), json!(1001))
+    );
+    drop(socket);
+    stopping.await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn reader_that_never_reads_is_held_back_and_cut_off_while_others_are_served() {
+    let served = serve(|e| e.limits(Limits { slow_after: ms(600), ..Limits::default() })).await;
+    let mut socket = Socket::open(&served, None).await;
+    socket.call("desk.count", json!([u64::MAX])).await;
+    loop {
+        let stats = served.http("GET /stats", "").await.1["endpoint"].take();
+        assert!(stats["buffered"].as_u64().unwrap() < 1 << 20, "{stats}");
+        if stats["sockets"] == 0 {
+            break assert_eq!(stats["outstanding"], 0);
+        }
+        tokio::time::sleep(ms(50)).await;
+    }
+}
+
+#[tokio::test]
+async fn mangled_native_frames_harm_neither_the_decoder_nor_the_connection() {
+    let record = |id: u64, value| {
+        rmp_serde::to_vec(&json!([0, id, "desk", "echo", {"value": value}, {"trace": "t"}]))
+            .unwrap()
+    };
+    let seed = record(1, json!({"a": [1, -2.5, null, "text", [[{"b": 70_000}]]]})).repeat(2);
+    let served = serve(|endpoint| endpoint).await;
+    let (mut socket, mut random) =
+        (Socket::open(&served, Some(protocol::VERSION)).await, fastrand::Rng::with_seed(6));
+    for round in 0..100_000 {
+        let mut frame = seed[..random.usize(1..=seed.len())].to_vec();
+        for _ in 0..random.u8(..4) {
+            let at = random.usize(..frame.len());
+            frame[at] = random.u8(..);
+        }
+        let (mut reader, mut left) = (Reader(&frame), frame.len());
+        while protocol::read(&mut reader).is_ok() {
+            assert!(std::mem::replace(&mut left, reader.0.len()) > reader.0.len());
+        }
+        if round % 100 == 0 {
+            socket.0.feed(Message::binary(frame)).await.unwrap();
+        }
+    }
+    let deep = [&seed[..13], &[0x91; 100_000][..]].concat();
+    assert!(protocol::read(&mut Reader(&deep)).unwrap_err().1.to_string().contains("128 deep"));
+    socket.0.feed(Message::binary(deep)).await.unwrap();
+    socket.0.send(Message::binary(record(1 << 40, json!(5)))).await.unwrap();
+    loop {
+        let frame = socket.0.next().await.unwrap().unwrap().into_data();
+        let mut reader = Reader(&frame);
+        while let Ok((id, record)) = protocol::read(&mut reader) {
+            if id == 1 << 40 {
+                return assert_eq!(record, protocol::Record::Answer(&[5]));
+            }
+        }
+    }
+}
