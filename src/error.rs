@@ -52,6 +52,22 @@ pub enum Error {
     #[cfg(feature = "delivery")]
     #[error(transparent)]
     Outbox(#[from] crate::delivery::OutboxError),
+    /// A batcher did not take an item.
+    #[cfg(feature = "delivery")]
+    #[error(transparent)]
+    Batch(crate::delivery::BatchError<()>),
+    /// A duration, cron text or time zone cannot be used.
+    #[cfg(feature = "alarms")]
+    #[error(transparent)]
+    Schedule(#[from] crate::alarms::ScheduleError),
+    /// A request about alarms was not acknowledged.
+    #[cfg(feature = "alarms")]
+    #[error(transparent)]
+    Alarm(#[from] crate::alarms::AlarmError),
+    /// A bulk set of alarms stopped part of the way.
+    #[cfg(feature = "alarms")]
+    #[error(transparent)]
+    SetAll(#[from] crate::alarms::SetAllError),
     /// A service was not found, added or removed.
     #[cfg(feature = "bundle")]
     #[error(transparent)]
@@ -68,6 +84,13 @@ pub enum Error {
 impl<M> From<SendError<M>> for Error {
     fn from(error: SendError<M>) -> Self {
         Self::Send(error.without_message())
+    }
+}
+
+#[cfg(feature = "delivery")]
+impl<T> From<crate::delivery::BatchError<T>> for Error {
+    fn from(error: crate::delivery::BatchError<T>) -> Self {
+        Self::Batch(error.without_item())
     }
 }
 

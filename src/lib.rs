@@ -78,7 +78,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `store` | on | The module `store`: keyspaces and queues in one file. |
-//! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store`. |
+//! | `delivery` | on | The module `delivery`: the outbox and HTTP delivery. It needs `store` and `priority`. |
 //! | `priority` | on | The module `priority`: the scheduler that weighs producers. |
 //! | `alarms` | on | The module `alarms`: time ranges and alarms. It needs `store`. |
 //! | `bundle` | on | The module `bundle`: named services, pools, interceptors and events. |
@@ -106,10 +106,12 @@ pub use error::Error;
 
 /// What most programs need: `use callboard::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "alarms")]
+    pub use crate::alarms::{Alarm, Alarms, AlarmsHandle, Fired, Repeat};
     #[cfg(feature = "bundle")]
     pub use crate::bundle::{Bundle, BundleHandle, Service, Streaming};
     #[cfg(feature = "delivery")]
-    pub use crate::delivery::{Batch, Batching, Http, Outbox, OutboxHandle};
+    pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
     #[cfg(feature = "endpoint")]
     pub use crate::endpoint::{Endpoint, Remote};
     #[cfg(feature = "priority")]

@@ -1,11 +1,13 @@
 //! Whole-system tests, through the public API.
 
+mod alarms;
 mod bundle;
 mod cluster;
 mod collector;
 mod delivery;
 mod endpoint;
 mod priority;
+mod process;
 mod runtime;
 mod store;
 mod time;

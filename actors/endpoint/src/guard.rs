@@ -127,7 +127,7 @@ impl Guard {
         let headers = request.headers().iter().filter(|(name, _)| !CREDENTIALS.contains(name));
         Ok(headers.fold(metadata, |metadata, (name, value)| {
             let value = String::from_utf8_lossy(value.as_bytes());
-            let metadata = metadata.with_header(name.as_str(), &*value);
+            let metadata = metadata.with_header(name.as_str(), &value);
             if name == "traceparent" { metadata.with_trace(value) } else { metadata }
         }))
     }

@@ -62,6 +62,7 @@ mod system;
 pub mod testkit;
 mod threads;
 mod timeouts;
+mod timer;
 mod view;
 mod wake;
 
@@ -93,4 +94,6 @@ pub use supervisor::{
 };
 pub use system::{System, SystemOptions};
 pub use threads::Placement;
+pub use timeouts::calls_until;
+pub use timer::Timer;
 pub use view::ActorView;

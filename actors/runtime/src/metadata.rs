@@ -4,6 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// Bytes set aside for headers at the first one.
+const USUAL_HEADERS: usize = 112;
+
 tokio::task_local! {
     pub(crate) static CURRENT: Metadata;
 }
@@ -20,7 +23,10 @@ struct Fields {
     caller: Option<Arc<str>>,
     trace: Option<Arc<str>>,
     deadline: Option<Instant>,
-    headers: Vec<(Arc<str>, Arc<str>)>,
+    /// Every header's name and value, end to end, so that a request needs few allocations.
+    text: String,
+    /// Where each header's name starts, its value starts, and its value ends.
+    headers: Vec<[usize; 3]>,
 }
 
 impl Metadata {
@@ -56,8 +62,9 @@ impl Metadata {
 
     /// Every header's name and value, in the order they were added.
     pub fn headers(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> + ExactSizeIterator {
-        let headers = self.0.as_ref().map_or(&[][..], |fields| &fields.headers);
-        headers.iter().map(|(name, value)| (&**name, &**value))
+        let (text, headers) =
+            self.0.as_ref().map_or(("", &[][..]), |fields| (&fields.text, &fields.headers));
+        headers.iter().map(|&[name, value, end]| (&text[name..value], &text[value..end]))
     }
 
     /// Names the caller.
@@ -80,8 +87,13 @@ impl Metadata {
 
     /// Adds a header.
     #[must_use]
-    pub fn with_header(self, name: impl Into<Arc<str>>, value: impl Into<Arc<str>>) -> Self {
-        self.edit(|fields| fields.headers.push((name.into(), value.into())))
+    pub fn with_header(self, name: &str, value: &str) -> Self {
+        self.edit(|Fields { text, headers, .. }| {
+            let start = text.len();
+            text.reserve(USUAL_HEADERS.saturating_sub(start));
+            text.extend([name, value]);
+            headers.push([start, start + name.len(), text.len()]);
+        })
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Fields)) -> Self {

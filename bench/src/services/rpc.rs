@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use awc::ws::{Frame, Message};
 use callboard::BoxError;
 use callboard::prelude::*;
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use jsonrpsee::core::client::{ClientT, SubscriptionClientT};
 use jsonrpsee::server::{RpcModule, Server};
 use jsonrpsee::ws_client::{WsClient, WsClientBuilder};
@@ -18,7 +20,12 @@ const ITEMS: u64 = 100_000;
 
 #[derive(Clone, Copy)]
 enum Work {
-    Adds { callers: u64, each: u64 },
+    Adds {
+        callers: u64,
+        each: u64,
+    },
+    /// 256 calls kept in flight by a plain WebSocket client.
+    Pipelined,
     Echoes,
     Stream,
 }
@@ -31,8 +38,10 @@ pub fn rows() -> Vec<Row> {
     let one = Work::Adds { callers: 1, each: 3000 };
     vec![
         row("rpc-many", Some(8.0), many(1500), many(200)),
-        // Both servers are called by jsonrpsee's client.
-        Row::new("rpc-json", Some(2.0), move || served(|url| json(url, many(200))))
+        // One client calls both servers. jsonrpsee's own costs more than either, which hides them.
+        Row::new("rpc-json", Some(2.0), move || served(|url| json(url, Work::Pipelined)))
+            .peer("jsonrpsee", move || peer(Work::Pipelined)),
+        Row::new("rpc-json-client", None, move || served(|url| json(url, many(200))))
             .peer("jsonrpsee", move || peer(many(200))),
         row("rpc-one", None, one, one),
         row("rpc-large", None, Work::Echoes, Work::Echoes),
@@ -56,6 +65,7 @@ fn native(work: Work) -> Cost {
                     };
                     crowd(callers, each, add).await
                 }
+                Work::Pipelined => Err("a remote handle does not speak JSON".into()),
                 Work::Echoes => echoes(async |text| Ok(calculator.echo(text).await?)).await,
                 Work::Stream => {
                     let mut items = calculator.count(ITEMS).await?;
@@ -97,6 +107,11 @@ fn peer(work: Work) -> Cost {
 }
 
 async fn drive(url: &str, work: Work) -> Cost {
+    if matches!(work, Work::Pipelined) {
+        let url = url.to_owned();
+        let client = move || actix::System::new().block_on(pipeline(&url));
+        return tokio::task::spawn_blocking(client).await?;
+    }
     // It drops a subscription that falls behind its buffer.
     let client = WsClientBuilder::new().max_buffer_capacity_per_subscription(ITEMS as usize);
     let client: Arc<WsClient> = Arc::new(client.build(url).await?);
@@ -108,6 +123,7 @@ async fn drive(url: &str, work: Work) -> Cost {
             };
             crowd(callers, each, add).await
         }
+        Work::Pipelined => unreachable!("it has a client of its own"),
         Work::Echoes => {
             echoes(async |text| Ok(client.request("calculator.echo", rpc_params![text]).await?))
                 .await
@@ -117,6 +133,38 @@ async fn drive(url: &str, work: Work) -> Cost {
             stream(async || Ok(items.next().await.transpose()?)).await
         }
     }
+}
+
+async fn pipeline(url: &str) -> Cost {
+    const CALLS: u64 = 100_000;
+    #[derive(serde::Deserialize)]
+    struct Response {
+        id: u64,
+        result: u64,
+    }
+    let connected = awc::Client::new().ws(url).connect().await;
+    let (_, mut socket) = connected.map_err(|error| error.to_string())?;
+    let (start, mut sent, mut answered) = (Instant::now(), 0, 0);
+    while answered < CALLS {
+        while sent < CALLS.min(answered + 256) {
+            let call = format!(
+                r#"{{"jsonrpc":"2.0","id":{sent},"method":"calculator.add","params":[{sent},1]}}"#
+            );
+            socket.feed(Message::Text(call.into())).await?;
+            sent += 1;
+        }
+        socket.flush().await?;
+        let mut next = Some(socket.next().await);
+        while let Some(frame) = next {
+            if let Frame::Text(text) = frame.ok_or("the server hung up")?? {
+                let Response { id, result } = serde_json::from_slice(&text)?;
+                check(result, id + 1)?;
+                answered += 1;
+            }
+            next = socket.next().now_or_never();
+        }
+    }
+    Ok(nanos_each(start.elapsed(), CALLS))
 }
 
 async fn echoes(echo: impl AsyncFn(String) -> Result<String, BoxError>) -> Cost {

@@ -144,3 +144,24 @@ fn calls_to_a_stuck_service_all_time_out_and_leave_nothing() {
         assert_eq!(bundle.status().await.unwrap()[0].depth, 0);
     });
 }
+
+#[test]
+fn feeder_is_drained_before_the_services_that_it_feeds() {
+    struct Feeder(DeskHandle, std::sync::mpsc::Sender<Outcome>);
+
+    #[service]
+    impl Feeder {
+        #[hook]
+        async fn stopping(&mut self) {
+            self.1.send(feed(self.0.clone(), DeskHandle::nap).receive(1).await).unwrap();
+        }
+    }
+
+    testkit::run(async |_| {
+        let ((log, seen), mut bundle) = (std::sync::mpsc::channel(), Bundle::new());
+        let pool = bundle.add("pool", Service::pool(2, Desk::default));
+        bundle.feeder("feeder", move || Feeder(pool.clone(), log.clone()));
+        start(bundle).await.0.shutdown().await.unwrap();
+        assert_eq!(seen.try_recv(), Ok(Outcome::Done));
+    });
+}

@@ -88,7 +88,8 @@ async fn json_rpc_keeps_to_its_specification() {
         responses.as_array().unwrap().iter().map(gist).collect::<Value>(),
         json!([[null, -32600], [9, 4]])
     );
-    assert_eq!(served.http("POST /rpc", &format!("[{notification}]")).await.0, 204);
+    let (status, _, head) = served.http("POST /rpc", &format!("[{notification}]")).await;
+    assert!(status == 200 && head.contains("content-length: 0"), "{head}");
     assert_eq!(served.http("GET /stats", "").await.1["endpoint"]["lost_notifications"], 2);
 }
 

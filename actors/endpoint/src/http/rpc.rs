@@ -56,7 +56,8 @@ pub(super) async fn answer(
         }
     }
     let json = if is_batch { batch.finish() } else { single };
-    Ok(if json.is_empty() { HttpResponse::NoContent().finish() } else { json_response(200, json) })
+    // Some clients take any status but 200 for a failure, even that of a notification.
+    Ok(if json.is_empty() { HttpResponse::Ok().finish() } else { json_response(200, json) })
 }
 
 async fn submit(

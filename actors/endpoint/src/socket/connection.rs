@@ -2,56 +2,29 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::pin::pin;
+use std::task::{Context, Poll};
 
-use actix_http::ws::{CloseCode, CloseReason, OpCode};
+use actix_http::ws::{CloseCode, OpCode};
 use actix_web::dev::Payload;
 use bytes::BytesMut;
-use callboard_bundle::wire::{Answer, Encode, Items, Sent};
+use callboard_bundle::wire::{Items, Sent};
 use callboard_bundle::{Directory, Problem, ProblemKind};
 use callboard_runtime::Metadata;
+use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
+use super::closing::{Ending, close};
+use super::dialect::Dialect;
+use super::flight::Flight;
 use super::flows::Flows;
 use super::outlet::Outlet;
-use crate::Limits;
 use crate::budget::busy;
 use crate::caller::{BRIEFLY, Caller, Named};
 use crate::frames::{CHUNK, Framer, Incoming, Side, Unframer};
 use crate::pulse::{Finding, Pulse};
 use crate::site::{Site, stopping};
-
-/// How long a peer has to answer a close, so that it can read the reason before a reset.
-const LINGER: Duration = Duration::from_secs(1);
-
-/// A protocol that is spoken over a WebSocket.
-pub(super) trait Dialect: Sized {
-    /// Says whom an answer is for.
-    type Tag: Unpin;
-
-    /// The close code of an orderly stop.
-    const STOPPED: CloseCode;
-
-    /// How long a call waits for room in a mailbox.
-    fn patience(limits: &Limits) -> Duration;
-
-    /// Acts on one message.
-    async fn read(socket: &Connection<'_, Self>, directory: &Directory, message: &[u8]);
-
-    fn write_outcome(
-        socket: &Connection<'_, Self>,
-        tag: Self::Tag,
-        outcome: Result<Answer, Problem>,
-    );
-
-    fn write_item(framer: &mut Framer, stream: u64, item: &dyn Encode) -> Result<(), Problem>;
-
-    fn write_end(socket: &Connection<'_, Self>, stream: u64, verdict: Result<(), Problem>);
-}
 
 pub(super) struct Connection<'a, D: Dialect> {
     pub caller: Caller<'a>,
@@ -68,22 +41,6 @@ pub(super) struct Connection<'a, D: Dialect> {
     /// A wait for a call to finish has been in vain, so no more are made until one does.
     crowded: Cell<bool>,
     closing: Cell<bool>,
-}
-
-/// A call in a mailbox or a handler.
-struct Flight<Tag> {
-    tag: Option<Tag>,
-    size: usize,
-    sent: Sent,
-}
-
-impl<Tag: Unpin> Future for Flight<Tag> {
-    type Output = (Tag, usize, Answer);
-
-    fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
-        let answer = ready!(self.sent.poll_unpin(task));
-        Poll::Ready((self.tag.take().expect("it is ready once"), self.size, answer))
-    }
 }
 
 impl<'a, D: Dialect> Connection<'a, D> {
@@ -109,26 +66,7 @@ impl<'a, D: Dialect> Connection<'a, D> {
         let ending = socket.converse(&mut input, &mut frames).await;
         let Self { outlet, caller, flows, flights, .. } = socket;
         drop((caller, flows, flights));
-        let (reason, peer_is_done) = match ending {
-            Ending::PeerLeft => (CloseCode::Normal.into(), true),
-            Ending::Stopped => ((D::STOPPED, "the endpoint is stopping").into(), false),
-            Ending::CutOff(reason) => {
-                site.note_cut_off(reason.description.as_deref().unwrap_or_default());
-                (reason, false)
-            }
-        };
-        outlet.0.framer.borrow_mut().close(Some(reason));
-        let written = poll_fn(|task| {
-            outlet.flush(task.waker());
-            let done = outlet.0.hung_up.get() || !outlet.0.framer.borrow().is_backed_up();
-            if done { Poll::Ready(()) } else { Poll::Pending }
-        });
-        let _ = timeout(limits.slow_after, written).await;
-        // This lets the response take the last of it.
-        tokio::task::yield_now().await;
-        if !peer_is_done {
-            let _ = timeout(LINGER, await_close(input, frames)).await;
-        }
+        close(site, ending, D::STOPPED, outlet, input, frames).await;
     }
 
     async fn converse(&self, input: &mut Payload, frames: &mut Unframer) -> Ending {
@@ -303,30 +241,5 @@ impl<'a, D: Dialect> Connection<'a, D> {
             return Err(failed("its id is in use"));
         }
         Ok(())
-    }
-}
-
-enum Ending {
-    PeerLeft,
-    /// Every call that was begun has been answered.
-    Stopped,
-    CutOff(CloseReason),
-}
-
-async fn await_close(mut input: Payload, mut frames: Unframer) {
-    let mut readable = true;
-    while let Some(Ok(bytes)) = input.next().await {
-        frames.bytes.extend_from_slice(&bytes);
-        while readable {
-            match frames.next() {
-                Ok(Some(Incoming::Close(_))) => return,
-                Ok(Some(_)) => {}
-                Ok(None) => break,
-                Err(_) => readable = false,
-            }
-        }
-        if !readable {
-            frames.bytes.clear();
-        }
     }
 }

@@ -9,7 +9,8 @@ use callboard_bundle::wire::{Answer, Encode, Format};
 use callboard_bundle::{Directory, Problem};
 use serde::Deserialize;
 
-use super::connection::{Connection, Dialect};
+use super::connection::Connection;
+use super::dialect::Dialect;
 use crate::Limits;
 use crate::caller::BRIEFLY;
 use crate::frames::Framer;

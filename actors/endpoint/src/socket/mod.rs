@@ -1,6 +1,9 @@
 //! The server's end of a WebSocket.
 
+mod closing;
 mod connection;
+mod dialect;
+mod flight;
 mod flows;
 mod json;
 mod native;

@@ -8,7 +8,8 @@ use callboard_bundle::wire::{Answer, Encode, Format, Raw};
 use callboard_bundle::{Directory, Problem, ProblemKind};
 use callboard_runtime::{Clock, Metadata};
 
-use super::connection::{Connection, Dialect};
+use super::connection::Connection;
+use super::dialect::Dialect;
 use crate::Limits;
 use crate::caller::{Caller, Named};
 use crate::frames::Framer;
