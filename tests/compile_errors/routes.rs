@@ -24,4 +24,14 @@ impl Bodied {
     pub fn items(&self, _filter: String) {}
 }
 
+struct Twins;
+
+#[service(remote)]
+impl Twins {
+    #[route(GET "/{a}")]
+    pub fn first(&self, a: u8) -> u8 { a }
+    #[route(GET "/{b}")]
+    pub fn second(&self, b: u8) -> u8 { b }
+}
+
 fn main() {}

@@ -27,11 +27,12 @@ pub struct Service<H: ActorHandle> {
     aliases: Vec<Arc<str>>,
     interceptors: Vec<Box<dyn Interceptor>>,
     on_queue: Vec<OnQueue>,
-    adjustments: Vec<Box<dyn Fn(Child<H>) -> Child<H> + Send>>,
+    adjustments: Vec<Adjustment<H>>,
     placement: Option<Placement>,
     lifetime: Option<Duration>,
 }
 
+type Adjustment<H> = Box<dyn Fn(Child<H>) -> Child<H> + Send>;
 type Build<H> = Box<dyn FnOnce(Vec<OnQueue>) -> Child<H> + Send>;
 
 enum Source<H> {

@@ -1,6 +1,8 @@
 //! Generating what lets others handle a service's messages by name: `AnyMessage` for every service,
 //! and `Remote` for those that ask.
 
+use std::collections::HashSet;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
@@ -66,12 +68,25 @@ impl Protocol {
         }
     }
 
+    fn check_routes(&self) -> Result<()> {
+        // Methods under `cfg` may be alternatives to each other.
+        let methods = self.methods.iter().filter(|method| method.cfgs.is_empty());
+        let defaults = methods.clone().map(|method| format!("POST /{}", method.name.unraw()));
+        let mut taken: HashSet<_> = defaults.collect();
+        let twin =
+            methods.flat_map(|method| &method.routes).find(|route| !taken.insert(route.pattern()));
+        twin.map_or(Ok(()), |twin| {
+            Err(twin.reject("another route takes the same requests as this one"))
+        })
+    }
+
     pub fn remote(&self) -> Result<TokenStream> {
         let Some(bundle) = &self.bundle else {
             let route = self.methods.iter().flat_map(|method| &method.routes).next();
             let message = "a route needs `#[service(remote)]`";
             return route.map_or(Ok(quote!()), |route| Err(route.reject(message)));
         };
+        self.check_routes()?;
         let (wire, (message, _)) = (quote!(#bundle::wire), self.types());
         let (given, to) = (local("given"), local("to"));
         let mut generics = self.sendable();

@@ -55,6 +55,13 @@ impl Route {
         Ok(route)
     }
 
+    /// The same for two routes that take the same requests.
+    pub fn pattern(&self) -> String {
+        let path = self.path.value();
+        let parts = path.split('/').map(|part| if part.starts_with('{') { "{}" } else { part });
+        format!("{} {}", self.verb, parts.collect::<Vec<_>>().join("/"))
+    }
+
     pub fn reject(&self, message: &str) -> Error {
         Error::new_spanned(&self.verb, message)
     }

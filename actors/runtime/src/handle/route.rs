@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Handle;
 use crate::mailbox::{Baggage, Mailbox};
+use crate::timeouts::limit_in_scope;
 use crate::{Escort, Fault, Metadata};
 
 /// Chooses where each message of a [routed handle](Handle::routed) goes. It runs once per message,
@@ -33,7 +34,7 @@ impl Sending<'_> {
 
     /// How long the sender will wait, if not for ever.
     pub fn timeout(&self) -> Option<Duration> {
-        self.timeout
+        limit_in_scope(self.timeout)
     }
 
     /// Has `escort` go with the message, after any that already do.

@@ -17,6 +17,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
 pub use self::scope::calls_until;
+pub(crate) use self::scope::limit as limit_in_scope;
 use self::waits::Waits;
 use crate::clock;
 

@@ -33,7 +33,7 @@ pub async fn calls_until<T>(deadline: Instant, work: impl Future<Output = T>) ->
 }
 
 #[inline]
-pub(super) fn limit(asked: Option<Duration>) -> Option<Duration> {
+pub(crate) fn limit(asked: Option<Duration>) -> Option<Duration> {
     match DEADLINE.get() {
         Some(deadline) if asked == Some(DEFAULT_TIMEOUT) => {
             Some(deadline.saturating_duration_since(clock::now()))
