@@ -72,6 +72,14 @@ pub enum Error {
     #[cfg(feature = "space")]
     #[error(transparent)]
     Space(#[from] crate::space::SpaceError),
+    /// A service was not found, added or removed.
+    #[cfg(feature = "bundle")]
+    #[error(transparent)]
+    Bundle(#[from] crate::bundle::BundleError),
+    /// A call by name gave no value.
+    #[cfg(feature = "bundle")]
+    #[error(transparent)]
+    Problem(#[from] crate::bundle::Problem),
     /// The application's own I/O failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),

@@ -82,6 +82,8 @@
 //! | `priority` | on | The module `priority`: the scheduler that weighs producers. |
 //! | `alarms` | on | The module `alarms`: time ranges and alarms. It needs `store`. |
 //! | `space` | on | The module `space`: entries, templates, leases and containers. It needs `store`. |
+//! | `bundle` | on | The module `bundle`: named services, pools, interceptors and events. |
+//! | `endpoint` | on | The module `endpoint`: REST, JSON-RPC and remote handles. It needs `bundle`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
@@ -92,8 +94,12 @@ pub mod space;
 
 #[cfg(feature = "alarms")]
 pub use callboard_alarms as alarms;
+#[cfg(feature = "bundle")]
+pub use callboard_bundle as bundle;
 #[cfg(feature = "delivery")]
 pub use callboard_delivery as delivery;
+#[cfg(feature = "endpoint")]
+pub use callboard_endpoint as endpoint;
 #[cfg(feature = "priority")]
 pub use callboard_priority as priority;
 pub use callboard_runtime::*;
@@ -105,8 +111,12 @@ pub use error::Error;
 pub mod prelude {
     #[cfg(feature = "alarms")]
     pub use crate::alarms::{Alarm, Alarms, AlarmsHandle, Fired, Repeat};
+    #[cfg(feature = "bundle")]
+    pub use crate::bundle::{Bundle, BundleHandle, Service, Streaming};
     #[cfg(feature = "delivery")]
     pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
+    #[cfg(feature = "endpoint")]
+    pub use crate::endpoint::{Endpoint, Remote};
     #[cfg(feature = "priority")]
     pub use crate::priority::{Priority, Producer, Scheduler};
     #[cfg(feature = "space")]
@@ -114,7 +124,8 @@ pub mod prelude {
     #[cfg(feature = "store")]
     pub use crate::store::Store;
     pub use crate::{
-        Actor, ActorHandle, Backoff, Blocking, CallError, Child, Context, Error, Handle, Outcome,
-        Placement, Reply, Restart, Restarts, ServiceHandle, Strategy, Supervisor, System, service,
+        Actor, ActorHandle, Backoff, Blocking, CallError, Child, Context, Error, Fault, Handle,
+        Metadata, Outcome, Placement, Reply, Restart, Restarts, ServiceHandle, Strategy,
+        Supervisor, System, service,
     };
 }

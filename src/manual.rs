@@ -18,8 +18,14 @@ struct Http;
 #[doc = include_str!("../docs/lanes.md")]
 struct Lanes;
 
+#[doc = include_str!("../docs/bundle.md")]
+struct Bundle;
+
 #[doc = include_str!("../docs/delivery.md")]
 struct Delivery;
+
+#[doc = include_str!("../docs/endpoint.md")]
+struct Endpoint;
 
 #[doc = include_str!("../docs/guarantees.md")]
 struct Guarantees;

@@ -7,6 +7,7 @@ mod lanes;
 mod measure;
 mod priority;
 mod queue;
+mod services;
 mod ship;
 mod space;
 
@@ -59,6 +60,7 @@ fn run(options: Options) -> Result<(), BoxError> {
         alarms::rows(),
         priority::rows(),
         space::rows(),
+        services::rows(),
     ]
     .into_iter()
     .flatten()

@@ -1,9 +1,11 @@
 //! Whole-system tests, through the public API.
 
 mod alarms;
+mod bundle;
 mod cluster;
 mod collector;
 mod delivery;
+mod endpoint;
 mod priority;
 mod process;
 mod runtime;
