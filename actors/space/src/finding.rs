@@ -13,7 +13,7 @@ pub(crate) const LONGEST_WATCH: Duration = Duration::from_secs(10);
 
 pub(crate) struct Sought<'a> {
     space: &'a SpaceHandle,
-    pub find: Find,
+    find: Find,
 }
 
 pub(crate) enum Look<V> {
@@ -37,6 +37,17 @@ impl<'a> Sought<'a> {
         selection.parts(&mut find.parts)?;
         space.terms.check()?;
         Ok(Self { space, find })
+    }
+
+    /// Has the take stand back for earlier entries in other contenders' partitions.
+    pub fn contend(&mut self, contender: Option<u64>) -> Result<(), SpaceError> {
+        // A contender that lacks the rest of its selection would hold the others up for ever.
+        if contender.is_some() && !matches!(&self.find.parts[..], [only] if only.least <= 1) {
+            let rule = "`highest_first` needs one template, with no tuple and no `exactly`";
+            return Err(SpaceError::Refused(rule.into()));
+        }
+        self.find.contender = contender;
+        Ok(())
     }
 
     pub fn kinds(&self) -> Vec<Name> {

@@ -91,3 +91,36 @@ fn containers_are_producers_whose_entries_complete_when_their_tickets_are_answer
         assert_eq!((high, status.available + status.leased), (12, 24));
     });
 }
+
+#[test]
+fn a_bundle_supervises_a_container_that_feeds_its_pool_and_a_worker_s_panic_costs_one_attempt() {
+    struct Packer(Seen<u32>);
+
+    #[service]
+    impl Packer {
+        pub fn pack(&self, job: Job<Task>) -> Outcome {
+            assert!(job.id != 3 || job.run().attempt() > 1, "a bug");
+            self.0.add(job.id)
+        }
+    }
+    on_each_engine(async |Site { space, kit, system, .. }| {
+        let ((seen, packed), mut bundle) = (Seen::new(), Bundle::new());
+        let pool = bundle.add("packer", Service::pool(2, move || Packer(packed.clone())));
+        let container = Container::new(space, Task::any()).consumers(2, 2);
+        bundle.feeder(
+            "tasks",
+            container.deliver_to(callboard::bundle::feed(pool, PackerHandle::pack)),
+        );
+        let _bundle = system.spawner().start("bundle", bundle).await.unwrap();
+        space.write_all((0..6).map(task)).await.unwrap();
+        kit.advance(secs(60)).await;
+        let mut packed = seen.take();
+        packed.sort_unstable();
+        assert!(packed.into_iter().eq(0..6) && space.status().await.unwrap().bytes == 0);
+        assert!(
+            system.inspect().snapshot().iter().any(
+                |actor| actor.path.starts_with("app/bundle/") && actor.path.ends_with("/tasks")
+            )
+        );
+    });
+}

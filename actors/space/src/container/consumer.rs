@@ -174,7 +174,8 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             &selection,
             if *takes { Access::Take(space.terms) } else { Access::Read },
         )?;
-        (sought.find.contender, self.is_contending) = (self.contender, self.contender.is_some());
+        sought.contend(self.contender)?;
+        self.is_contending = self.contender.is_some();
         let (since, within) = match sought.look::<S>().await? {
             Look::Nothing(version, again_in) => (version, again_in),
             Look::Found(value, grip) => {

@@ -177,6 +177,7 @@ impl<S: Selection> Settings<S> {
         self.space.terms.check().map_err(|error| error.to_string())?;
         if !self.is_dynamic {
             Sought::new(&self.space, &self.template.lock()(), Access::Read)
+                .and_then(|mut sought| sought.contend(self.highest_first.then_some(0)))
                 .map_err(|error| error.to_string())?;
         }
         if least == 0 || least > most || most > MOST_CONSUMERS {

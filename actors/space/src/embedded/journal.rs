@@ -163,6 +163,8 @@ impl Journal {
 
     /// Forgets the last `count` rows, which the store refused.
     pub fn unwind(&mut self, count: usize) {
+        // Any delete was refused with them.
+        self.deleted = 0;
         self.charged -=
             self.rows.drain(self.rows.len() - count..).map(|row| row.charge).sum::<u64>();
     }
