@@ -216,3 +216,60 @@ fn of_five_thousand_lanes_two_hundred_hang_and_the_others_deliver_at_once_also_a
         assert_eq!(ledger(&outbox).await, [4800, 200, 0, 0, 0]);
     });
 }
+
+#[test]
+fn removing_a_disabled_lane_ends_its_trouble() {
+    rig(async |rig| {
+        rig.recorder.set_down(true);
+        let outbox = rig.start_lane(|lane| lane.disable_after(secs(10))).await;
+        outbox.push("a").await.unwrap();
+        outbox.flush().await.unwrap_err();
+        outbox.lane("").remove(Backlog::Discard).await.unwrap();
+        rig.kit.settle().await;
+        assert_eq!((outbox.status().await.unwrap().last_error, rig.health()), (None, Health::Good));
+    });
+}
+
+#[test]
+fn a_removal_succeeds_although_the_lane_is_brought_straight_back() {
+    rig(async |rig| {
+        let outbox = rig.outbox(Batching::up_to(1)).catch_all(rig.recorder.clone());
+        let outbox = rig.launch(outbox).await.unwrap();
+        let lane = outbox.lane("acme");
+        outbox.pause().await.unwrap();
+        lane.push("a").await.unwrap();
+        let (removed, pushed) = tokio::join!(lane.remove(Backlog::Keep), lane.push("b"));
+        let (again, set) = tokio::join!(lane.remove(Backlog::Keep), lane.set(rig.recorder.clone()));
+        assert!(removed.is_ok() && again.is_ok(), "{removed:?} {again:?}");
+        assert!(pushed.is_ok() && set.is_ok());
+    });
+}
+
+#[test]
+fn a_backlog_that_outlives_its_lane_s_removal_is_named_in_health() {
+    for backlog in [Backlog::Keep, Backlog::DeadLetters] {
+        rig(async |rig| {
+            let outbox = rig.start_lane(|lane| lane).await;
+            outbox.pause().await.unwrap();
+            outbox.push("a").await.unwrap();
+            outbox.lane("").remove(backlog).await.unwrap();
+            outbox.replay(Letters::All).await.unwrap();
+            rig.kit.settle().await;
+            assert_eq!(rig.health(), Health::Degraded("it was removed".into()));
+        });
+    }
+}
+
+#[test]
+fn the_old_destination_s_late_answer_does_not_delay_the_new_one() {
+    rig(async |rig| {
+        let (old, mut offers) = callboard::delivery::offers();
+        let outbox = rig.launch(rig.outbox(Batching::up_to(1)).deliver_to(old)).await.unwrap();
+        outbox.push("a").await.unwrap();
+        let offer = offers.next().await.unwrap();
+        outbox.lane("").set(rig.recorder.clone()).await.unwrap();
+        offer.answer(Verdict::RetryAfter(HOUR, "go away".into()));
+        rig.kit.settle().await;
+        assert_eq!(rig.recorder.items(), ["a"]);
+    });
+}

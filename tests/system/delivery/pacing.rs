@@ -1,6 +1,6 @@
 //! Which lane goes next, how often, and how many at once.
 
-use callboard::delivery::LaneState;
+use callboard::delivery::{Backlog, LaneState, Offer, offers};
 
 use super::*;
 
@@ -135,5 +135,49 @@ fn lanes_that_keep_timing_out_leave_half_the_attempts_to_the_others() {
             outbox.lanes().await.unwrap().iter().map(|lane| lane.in_flight).sum::<usize>(),
             2
         );
+    });
+}
+
+/// Has the lanes 0 to 19 fail. Gives the retry of lane 0, behind which the others wait in order.
+async fn queue_retries(rig: &Rig) -> (OutboxHandle<Lines>, Offer) {
+    let (first, mut offers) = offers();
+    let outbox = rig.outbox(Batching::up_to(1)).backoff(steady(SECOND)).in_flight(2);
+    let outbox = rig.launch(outbox.lane("0", first).catch_all(rig.recorder.clone())).await.unwrap();
+    rig.recorder.react(vec![retry(); 19]);
+    outbox.lane("0").push("a").await.unwrap();
+    drop(offers.next().await);
+    for tag in numbers(1..20) {
+        rig.kit.advance(ms(10)).await;
+        outbox.lane(tag).push("a").await.unwrap();
+    }
+    let retry = offers.next().await.unwrap();
+    rig.kit.advance(secs(10)).await;
+    assert_eq!(rig.recorder.offers().len(), 19);
+    (outbox, retry)
+}
+
+#[test]
+fn a_retry_does_not_wait_behind_lanes_that_were_paused_or_removed() {
+    rig(async |rig| {
+        let (outbox, retry) = queue_retries(rig).await;
+        for tag in numbers(1..10) {
+            outbox.lane(tag).pause().await.unwrap();
+        }
+        for tag in numbers(10..19) {
+            outbox.lane(tag).remove(Backlog::Discard).await.unwrap();
+        }
+        retry.finish();
+        rig.kit.advance(SECOND).await;
+        assert_eq!(rig.recorder.items(), ["a"]);
+    });
+}
+
+#[test]
+fn a_lane_that_is_changed_no_longer_waits_among_the_failing() {
+    rig(async |rig| {
+        let (outbox, _retry) = queue_retries(rig).await;
+        outbox.lane("7").set(rig.recorder.clone()).await.unwrap();
+        rig.kit.settle().await;
+        assert_eq!(rig.recorder.items(), ["a"]);
     });
 }

@@ -1,5 +1,6 @@
 //! One attempt at a batch, and what its verdict leads to.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use callboard_priority::Seat;
@@ -10,6 +11,7 @@ use callboard_store::timeline::stamp;
 use super::OutboxActor;
 use crate::outbox::backlog::State;
 use crate::outbox::pace::after;
+use crate::outbox::route::Route;
 use crate::verdict::clip;
 use crate::{Answer, Batch, Event, Verdict};
 
@@ -41,12 +43,9 @@ impl OutboxActor {
             framing: self.parts.defaults.framing,
         };
         let (courier, offered, bytes) = (self.parts.courier.clone(), batch.clone(), at_hand.size());
-        let errand = async move {
-            courier
-                .attempt(route.lane.destination.clone(), route.origin, offered)
-                .no_timeout()
-                .await
-        };
+        let (destination, origin) = (route.lane.destination.clone(), route.origin);
+        let errand =
+            async move { courier.attempt(destination, origin, offered).no_timeout().await };
         self.dispatch.started += 1;
         let id = self.dispatch.started;
         let task = cx.spawn(errand, async move |this, answer, cx| {
@@ -58,7 +57,7 @@ impl OutboxActor {
             };
             let now = cx.clock().now();
             this.parts.tell(Event::Attempted { batch: &batch, answer: &answer, took: now - began });
-            this.judge(seat, &batch, answer, now, cx);
+            this.judge(seat, &route, &batch, answer, now, cx);
             this.relieve(seat);
             this.refresh(seat);
             this.advance(cx).await;
@@ -89,6 +88,7 @@ impl OutboxActor {
     fn judge(
         &mut self,
         seat: Seat,
+        used: &Arc<Route>,
         batch: &Batch,
         answer: Answer,
         now: Instant,
@@ -118,13 +118,13 @@ impl OutboxActor {
         if failing.replace((since, why.clone())).is_none_or(|(_, before)| before != why) {
             slot.backlog.touch();
         }
-        let route = slot.route().cloned();
+        let route = slot.route().filter(|route| Arc::ptr_eq(route, used)).cloned();
         let given_up = match (verdict, &route) {
             (Verdict::Reject(_) | Verdict::Split(_), _) => {
                 slot.pace.answered();
                 Some(why)
             }
-            // It was removed meanwhile.
+            // The lane was removed or changed meanwhile, so this says nothing about its destination.
             (_, None) => None,
             (_, Some(route)) => {
                 tracing::warn!(actor = %cx.path(), lane, attempt = batch.attempt, why, "an attempt failed");

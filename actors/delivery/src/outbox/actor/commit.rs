@@ -88,6 +88,14 @@ impl Commit {
         }
     }
 
+    /// Forgets that a lane was removed. Those who wait for that are answered after the next write.
+    pub fn end_removal(&mut self, slot: &mut Slot) {
+        if let Some((_, waiting)) = slot.removal.take() {
+            self.waiting.removals.extend(waiting);
+            self.hurry();
+        }
+    }
+
     pub fn save_now(&mut self) {
         (self.save_is_timed, self.is_urgent) = (false, true);
     }

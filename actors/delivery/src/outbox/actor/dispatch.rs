@@ -60,9 +60,15 @@ impl OutboxActor {
 
     pub(super) fn deliver(&mut self, cx: &mut Context<Self>) {
         let most = self.parts.in_flight;
-        for _ in 0..self.dispatch.retries.room(most, 2) {
-            let Some(seat) = self.dispatch.parked.pop_front() else { break };
-            self.lanes.get_mut(seat).into_iter().for_each(|slot| slot.parked = false);
+        let mut retries = self.dispatch.retries.room(most, 2);
+        while retries > 0
+            && let Some(seat) = self.dispatch.parked.pop_front()
+        {
+            let Some(slot) = self.lanes.get_mut(seat) else { continue };
+            slot.parked = false;
+            // One that was paused or emptied while it waited leaves its attempt to the next.
+            retries -=
+                usize::from(matches!(slot.next(cx.clock().now()), Next::Offer(_) | Next::Read));
             self.refresh(seat);
         }
         // A lane that reads keeps its place, or one of lower rank would take it meanwhile.

@@ -21,7 +21,8 @@ pub(super) enum Next {
 
 impl Slot {
     pub(super) fn next(&mut self, now: Instant) -> Next {
-        let is_held = self.paused || self.parked || self.backlog.record.disabled;
+        let is_parked = self.parked && self.pace.is_failing();
+        let is_held = self.paused || is_parked || self.backlog.record.disabled;
         // Waiting for the write bounds the memory of dead letters.
         let Some(width) = self
             .route()

@@ -99,9 +99,9 @@ impl OutboxActor {
         };
         if let Some(slot) = self.lanes.get_mut(seat).filter(|_| could_resolve)
             && let Routing::Held(_, tries) = slot.routing
-            && (slot.removal.is_none() || slot.is_kept() || slot.backlog.record.pending() == 0)
+            && !slot.is_being_emptied()
         {
-            slot.removal = None;
+            self.commit.end_removal(slot);
             self.look_up(seat, tries);
         }
         Ok(seat)
@@ -138,6 +138,7 @@ impl OutboxActor {
                 Some((backlog, _)) => *backlog = crate::Backlog::Keep,
                 None => self.look_up(seat, 0),
             }
+            self.refresh(seat);
         }
     }
 
@@ -199,7 +200,8 @@ impl OutboxActor {
             slot.backlog.touch_name();
         }
         let priority = route.lane.priority;
-        (slot.routing, slot.pace, slot.removal) = (Routing::Set(route), Default::default(), None);
+        (slot.routing, slot.pace) = (Routing::Set(route), Default::default());
+        self.commit.end_removal(slot);
         slot.unblock();
         self.lanes.set_priority(seat, priority)?;
         self.refresh(seat);
@@ -256,18 +258,18 @@ impl OutboxActor {
 
     /// Forgets a lane that holds nothing. Its counts stay in the outbox's.
     pub(super) fn retire(&mut self, seat: Seat) {
-        let Some(slot) = self.lanes.remove(seat) else { return };
+        let Some(mut slot) = self.lanes.remove(seat) else { return };
         if self.tags.get(&slot.tag) == Some(&seat) {
             self.tags.remove(&slot.tag);
         }
         self.totals.replace(&slot.counted, &Default::default());
         self.parts.orders.lock().paused.remove(&slot.tag);
-        let (record, riders) = (&slot.backlog.record, &mut self.commit.waiting);
+        let record = &slot.backlog.record;
         if record.next > 0 {
             self.record.retired += record.ledger;
-            riders.retired.push(record.name.id);
+            self.commit.waiting.retired.push(record.name.id);
         }
-        riders.removals.extend(slot.removal.into_iter().flat_map(|(_, waiting)| waiting));
+        self.commit.end_removal(&mut slot);
         self.commit.hurry();
     }
 }

@@ -134,7 +134,10 @@ impl Slot {
 
     pub fn trouble(&self) -> Option<String> {
         let record = &self.backlog.record;
-        let matters = record.disabled || (record.pending() > 0 && self.removal.is_none());
+        let matters = match self.removal {
+            None => record.disabled || record.pending() > 0,
+            Some(_) => self.is_kept() && record.pending() > 0,
+        };
         let hold = self.hold().filter(|_| matters);
         hold.or_else(|| {
             record

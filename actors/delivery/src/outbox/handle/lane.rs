@@ -30,8 +30,9 @@ impl<C> LaneHandle<C> {
         Self { outbox: self.outbox.clone(), tag, room: self.room.clone(), codec: PhantomData }
     }
 
-    /// Adds the lane, or changes its settings. Its backlog goes to the new destination, at once and
-    /// under the same keys. After the process restarts, the resolver must know the tag.
+    /// Adds the lane, or changes its settings. Its backlog goes to the new destination, under the
+    /// same keys, as soon as any attempt in flight has ended. After the process restarts, the resolver
+    /// must know the tag.
     pub async fn set(&self, lane: impl Into<Lane>) -> Result<(), OutboxError> {
         self.outbox.set_lane(self.tag.clone(), lane.into()).await?
     }
