@@ -121,3 +121,14 @@ fn neither_a_full_outbox_nor_a_flush_waits_for_the_open_batch() {
         });
     }
 }
+
+#[test]
+fn a_push_does_not_wait_for_room_that_compression_has_left_free() {
+    rig(async |rig| {
+        let outbox = rig.start_lane(|lane| lane.quota(100_000)).await;
+        outbox.pause().await.unwrap();
+        let item = vec![b'x'; 200_000];
+        let pushes = futures_util::future::try_join_all([(); 5].map(|()| outbox.push(&item)));
+        tokio::time::timeout(SECOND, pushes).await.expect("they fit").unwrap();
+    });
+}

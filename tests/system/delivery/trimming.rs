@@ -124,3 +124,49 @@ fn a_full_outbox_makes_room_from_logs_and_never_from_alarms_for_logs() {
         });
     }
 }
+
+#[test]
+fn a_push_that_waits_gets_room_once_the_backlog_is_old_enough_to_trim() {
+    rig(async |rig| {
+        let outbox = rig.outbox(Batching::up_to(1)).quota(8 << 20).catch_all(rig.recorder.clone());
+        let outbox = rig.try_start(outbox.trim(Trim::age(secs(100), secs(50)))).await.unwrap();
+        outbox.pause().await.unwrap();
+        let item = noise(500_000);
+        while outbox.try_push(&item).await.is_ok() {}
+        tokio::time::timeout(secs(200), outbox.push(&item)).await.expect("it is trimmed").unwrap();
+        assert!(rig.kit.elapsed() > secs(100));
+    });
+}
+
+#[test]
+fn a_push_that_waits_gets_room_once_the_batch_in_flight_has_failed() {
+    rig(async |rig| {
+        let (destination, mut offers) = offers();
+        let outbox = rig.outbox(Batching::up_to(50)).quota(8 << 20).trim(Trim::when_full());
+        let outbox = outbox.backoff(steady(secs(3600))).deliver_to(destination);
+        let (outbox, item) = (rig.launch(outbox).await.unwrap(), noise(1_500_000));
+        outbox.push_all((0..50).map(|_| noise(60_000))).await.unwrap();
+        let (offer, mut push) = (offers.next().await, std::pin::pin!(outbox.push(&item)));
+        assert!(tokio::time::timeout(secs(10), &mut push).await.is_err());
+        drop(offer);
+        tokio::time::timeout(secs(10), push).await.expect("it is trimmed").unwrap();
+        assert_eq!(ledger(&outbox).await, [0, 1, 0, 50, 0]);
+    });
+}
+
+#[test]
+fn a_slow_resolver_holds_up_no_other_lane_at_a_start_with_nothing_to_trim() {
+    rig(async |rig| {
+        let outbox = rig.try_start(rig.outbox(Batching::up_to(1))).await.unwrap();
+        outbox.pause().await.unwrap();
+        outbox.lane("slow").set(rig.recorder.clone()).await.unwrap();
+        outbox.lane("slow").push("a").await.unwrap();
+        outbox.push("b").await.unwrap();
+        rig.stop().await;
+
+        let outbox = rig.outbox(Batching::up_to(1)).trim(Trim::when_full());
+        rig.try_start(outbox.resolve_with(async |_| std::future::pending().await)).await.unwrap();
+        rig.kit.settle().await;
+        assert_eq!(rig.recorder.items(), ["b"]);
+    });
+}

@@ -254,10 +254,9 @@ impl OutboxActor {
         if !stored.is_empty() || frees_room {
             self.health_is_stale |= self.commit.store_trouble.take().is_some();
         }
-        if frees_room {
-            self.commit.store_is_full = false;
-            self.release();
-        }
+        self.commit.store_is_full &= !frees_room;
+        // New items can leave room too, as they were let in by their size before compression.
+        self.release();
         self.arrive(riders);
         stored
     }

@@ -157,6 +157,9 @@ impl OutboxActor {
 
     /// Has the pushes that now have room try again.
     pub(super) fn release(&mut self) {
+        if self.commit.store_is_full {
+            return;
+        }
         let room = self.room();
         self.commit.blocked.retain(|seat| {
             let Some(slot) = self.lanes.get_mut(*seat) else { return false };

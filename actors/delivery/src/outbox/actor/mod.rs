@@ -106,6 +106,7 @@ enum Due {
     Resolve(Seat),
     Save,
     RetryStore,
+    RetryTrim,
 }
 
 #[service(crate = callboard_runtime)]
@@ -304,6 +305,7 @@ impl OutboxActor {
                         Due::Resolve(seat) => this.resolve_again(seat),
                         Due::Save => this.commit.save_now(),
                         Due::RetryStore => this.retry_store(),
+                        Due::RetryTrim => this.retry_trim(),
                     }
                 }
                 Box::pin(this.advance(cx)).await;

@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Duration;
 
 use callboard_priority::Seat;
-use callboard_runtime::Context;
+use callboard_runtime::{Clock, Context};
 use callboard_store::timeline::Stamp;
 
-use super::OutboxActor;
 use super::slot::Slot;
+use super::{Due, OutboxActor};
 use crate::outbox::backlog::State;
 use crate::outbox::room::Full;
 use crate::trim::Limit;
@@ -18,6 +19,8 @@ use crate::{Backlog, Event, Size, TrimMode, Verdict};
 const BURIED_AT_ONCE: usize = 4 << 20;
 /// After a trim by age, how many milliseconds pass before the lanes are searched again.
 const AGE_CHECK: u64 = 1000;
+/// How often a push that waits has a trim look again, as batches grow old or come back from attempts.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Trimming {
@@ -26,6 +29,7 @@ pub(super) struct Trimming {
     pub is_wanted: bool,
     /// The highest rank of a push that found the outbox full.
     full_for: Option<i16>,
+    retry_is_timed: bool,
     /// Nothing is too old before this.
     age_check: Stamp,
     run: Option<Run>,
@@ -88,8 +92,31 @@ impl Slot {
 
 impl OutboxActor {
     pub(super) fn trim_at_start(&mut self) {
-        self.trimming.at_start =
-            self.parts.trim.is_some_and(|trim| trim.applies(TrimMode::AtStart));
+        let trim = self.parts.trim.filter(|trim| trim.applies(TrimMode::AtStart));
+        // Delivery waits for this trim, so it is only called for if there is something to drop.
+        self.trimming.at_start = trim.is_some_and(|trim| self.over(trim.limit).is_some());
+        self.trimming.age_check = 0;
+    }
+
+    /// What to trim to, if the backlog is over `limit`.
+    fn over(&mut self, limit: Limit) -> Option<Goal> {
+        let (now, size) = (self.timeline.now(), self.totals.backlog);
+        match limit {
+            Limit::Batches { max, to } if size.batches > max => Some(Goal::Batches(to)),
+            Limit::Bytes { max, to } if size.bytes > max => Some(Goal::Bytes(to)),
+            Limit::Age { max, to } if now >= self.trimming.age_check => {
+                let [max, to] =
+                    [max, to].map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX));
+                let records = self.lanes.iter().map(|(_, slot)| &slot.backlog.record);
+                let oldest =
+                    records.filter(|record| record.pending() > 0).map(|record| record.oldest).min();
+                let too_old_at = oldest.unwrap_or(now).saturating_add(max);
+                self.trimming.age_check =
+                    if now > too_old_at { now + AGE_CHECK } else { too_old_at };
+                (now > too_old_at).then_some(Goal::NoneBefore(now.saturating_sub(to)))
+            }
+            _ => None,
+        }
     }
 
     fn begin_trim(&mut self) -> Option<Run> {
@@ -101,25 +128,16 @@ impl OutboxActor {
         if !(trimming.at_start || (on_ready && (is_wanted || full_for.is_some()))) {
             return None;
         }
-        let (now, mut highest) = (self.timeline.now(), i16::MAX);
-        let goal = match trim.limit {
-            Limit::Batches { max, to } if size.batches > max => Goal::Batches(to),
-            Limit::Bytes { max, to } if size.bytes > max => Goal::Bytes(to),
-            Limit::Bytes { to, .. } => {
-                highest = full_for.filter(|_| on_ready)?;
-                Goal::Bytes(to.min(size.bytes / 10 * 9))
+        if on_ready && full_for.is_some() && !std::mem::replace(&mut trimming.retry_is_timed, true)
+        {
+            self.deadlines.insert(Clock::default().after(RETRY_AFTER), Due::RetryTrim);
+        }
+        let (goal, highest) = match (self.over(trim.limit), trim.limit) {
+            (Some(goal), _) => (goal, i16::MAX),
+            (None, Limit::Bytes { to, .. }) if on_ready => {
+                (Goal::Bytes(to.min(size.bytes / 10 * 9)), full_for?)
             }
-            Limit::Age { max, to } if now >= trimming.age_check => {
-                let [max, to] =
-                    [max, to].map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX));
-                let records = self.lanes.iter().map(|(_, slot)| &slot.backlog.record);
-                let oldest =
-                    records.filter(|record| record.pending() > 0).map(|record| record.oldest).min();
-                let too_old_at = oldest.unwrap_or(now).saturating_add(max);
-                trimming.age_check = if now > too_old_at { now + AGE_CHECK } else { too_old_at };
-                (now > too_old_at).then_some(Goal::NoneBefore(now.saturating_sub(to)))?
-            }
-            _ => return None,
+            (None, _) => return None,
         };
         let lanes = self
             .lanes
@@ -145,10 +163,17 @@ impl OutboxActor {
                 tracing::warn!(actor = %cx.path(), items = old.items - new.items, "the oldest items were trimmed");
                 self.parts.tell(Event::Trimmed { old, new });
                 self.commit.hurry();
+                // Pushes that came meanwhile may fit now. Those that do not say so after the write.
+                self.trimming.full_for = None;
             }
             self.trimming.at_start = false;
         }
         self.trimming.at_start = false;
+    }
+
+    pub(super) fn retry_trim(&mut self) {
+        self.trimming.retry_is_timed = false;
+        self.release();
     }
 
     /// Says whether the trim has ended. Otherwise it waits for a read.
