@@ -273,3 +273,27 @@ fn the_old_destination_s_late_answer_does_not_delay_the_new_one() {
         assert_eq!(rig.recorder.items(), ["a"]);
     });
 }
+
+#[test]
+fn many_lanes_whose_backlogs_are_only_on_disk_can_be_removed_together() {
+    rig(async |rig| {
+        let start = async || {
+            let outbox = rig.outbox(Batching::up_to(2)).catch_all(rig.recorder.clone());
+            rig.launch(outbox).await.unwrap()
+        };
+        rig.recorder.set_down(true);
+        let outbox = start().await;
+        for tag in numbers(0..40) {
+            outbox.lane(tag).push_all(numbers(0..5)).await.unwrap();
+        }
+        rig.stop().await;
+
+        let outbox = rig.launch(rig.outbox(Batching::up_to(2))).await.unwrap();
+        let fates = [Backlog::Discard, Backlog::DeadLetters].into_iter().cycle();
+        let remove = async |(tag, fate)| outbox.lane(tag).remove(fate).await;
+        let removals = numbers(0..40).into_iter().zip(fates).map(remove);
+        futures_util::future::try_join_all(removals).await.unwrap();
+        rig.crash().await;
+        assert_eq!(ledger(&start().await).await, [0, 0, 100, 100, 0]);
+    });
+}

@@ -42,6 +42,12 @@ pub(super) struct Load {
     pub bytes: usize,
 }
 
+impl Dispatch {
+    pub fn may_read(&self) -> bool {
+        self.reads < MOST_READS
+    }
+}
+
 impl Load {
     /// How many more attempts may start, given this `part` of what is allowed.
     fn room(&self, most: usize, part: usize) -> usize {
@@ -95,7 +101,7 @@ impl OutboxActor {
                         self.read(seat, false, cx);
                     }
                 }
-                Next::Read if self.dispatch.reads >= MOST_READS => break,
+                Next::Read if !self.dispatch.may_read() => break,
                 Next::Read => self.read(seat, true, cx),
                 Next::WaitUntil(_) | Next::Nothing => {}
             }

@@ -99,7 +99,7 @@ impl OutboxActor {
         };
         if let Some(slot) = self.lanes.get_mut(seat).filter(|_| could_resolve)
             && let Routing::Held(_, tries) = slot.routing
-            && !slot.is_being_emptied()
+            && (slot.removal.is_none() || slot.is_kept() || slot.backlog.record.pending() == 0)
         {
             self.commit.end_removal(slot);
             self.look_up(seat, tries);
@@ -247,12 +247,13 @@ impl OutboxActor {
         (slot.paused, slot.open.flush) = (false, true);
         let (_, waiting) = slot.removal.take().unzip();
         let mut waiting: Vec<_> = waiting.unwrap_or_default();
+        // A lane that has callers waiting is in the queue already.
+        if waiting.is_empty() {
+            self.resolving.removed.push_back(seat);
+        }
         waiting.retain(Reply::is_awaited);
         waiting.push(reply);
         slot.removal = Some((backlog, waiting));
-        if !self.resolving.removed.contains(&seat) {
-            self.resolving.removed.push_back(seat);
-        }
         self.hold(seat, "it was removed".into(), 0);
     }
 

@@ -224,7 +224,13 @@ impl OutboxActor {
 
     /// Deals with the backlogs of removed lanes.
     pub(super) fn empty_removed(&mut self, cx: &mut Context<Self>) {
-        for seat in std::mem::take(&mut self.resolving.removed) {
+        let mut reading = Vec::new();
+        for _ in 0..self.resolving.removed.len() {
+            // The rest go on as reads end, or thousands of backlogs could be in memory together.
+            if !self.dispatch.may_read() {
+                break;
+            }
+            let Some(seat) = self.resolving.removed.pop_front() else { break };
             while let Some(slot) = self.lanes.get_mut(seat)
                 && let Some((backlog, _)) = slot.removal
                 && backlog != Backlog::Keep
@@ -252,6 +258,8 @@ impl OutboxActor {
             }
             self.refresh(seat);
             match self.lanes.get_mut(seat) {
+                // It takes in its read before another lane starts one.
+                Some(slot) if slot.is_being_emptied() && slot.reading => reading.push(seat),
                 Some(slot) if slot.is_being_emptied() => self.resolving.removed.push_back(seat),
                 Some(Slot { removal: Some((_, waiting)), .. }) => {
                     self.commit.waiting.removals.append(waiting);
@@ -260,5 +268,6 @@ impl OutboxActor {
                 _ => {}
             }
         }
+        reading.into_iter().rev().for_each(|seat| self.resolving.removed.push_front(seat));
     }
 }
