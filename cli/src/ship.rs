@@ -23,6 +23,7 @@ use crate::progress::Progress;
 /// system then gets to stop. Together they stay under 5 s.
 const STORE_WITHIN: Duration = Duration::from_secs(1);
 const STOP_WITHIN: Duration = Duration::from_secs(3);
+const CLOG_CHECK: Duration = Duration::from_millis(500);
 
 /// Ship lines to an HTTP collector, through a store that survives a crash.
 ///
@@ -103,6 +104,7 @@ impl Ship {
         let outcome = tokio::select! {
             shipped = shipping => shipped.map(Ok),
             code = signal => Ok(Err(code)),
+            error = self.await_clog(&outbox, &before) => Err(error),
             never = progress.show(&input_ended) => match never {},
         };
         progress.finish(outcome.as_ref().ok().and_then(|done| done.clone().ok()));
@@ -124,6 +126,23 @@ impl Ship {
         let report = system.shutdown().await?;
         report.left.iter().filter_map(|left| left.note.as_ref()).for_each(crate::say);
         Ok(code.into())
+    }
+
+    /// Ends if dead letters leave no room, since none can be purged while this run holds the store.
+    async fn await_clog(&self, outbox: &OutboxHandle<Lines>, before: &OutboxStatus) -> BoxError {
+        loop {
+            tokio::time::sleep(CLOG_CHECK).await;
+            if let Ok(status) = outbox.status().await
+                && status.clogged
+            {
+                let (store, stored) = (self.store.display(), status.accepted - before.accepted);
+                return format!(
+                    "dead letters leave no room in {store}, so only the first {stored} lines are known \
+                     to be stored; raise --quota, or replay or purge them with `callboard outbox`"
+                )
+                .into();
+            }
+        }
     }
 
     /// Says what this run did not deliver, and gives the exit code for that.

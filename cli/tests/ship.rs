@@ -417,3 +417,15 @@ fn a_file_larger_than_the_quota_is_shipped_within_it() {
     assert!(collector.bodies() == lines.as_bytes());
     assert!(fs::metadata(site.0.path().join("store")).unwrap().blocks() * 512 < 2 << 20);
 }
+
+#[test]
+fn it_stops_when_dead_letters_have_filled_the_store() {
+    let (site, collector) = (Site::new(), Collector::always(Answer::Status(400)));
+    let mut random = fastrand::Rng::with_seed(3);
+    let line = |_| format!("{:032x}{:032x}\n", random.u128(..), random.u128(..));
+    let lines: String = (0..200_000).map(line).collect();
+    let output = site.ship(lines, &collector.url, &["--quota", "8MiB"]);
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(1), "{error}");
+    assert!(error.contains("dead letters leave no room") && error.contains("purge"), "{error}");
+}

@@ -25,7 +25,7 @@ pub(crate) enum Limit {
 pub enum TrimMode {
     /// When the outbox starts, before it delivers anything.
     AtStart,
-    /// Each time a batch closes.
+    /// Each time a batch closes, and while a push waits for room.
     OnReady,
     /// At both of those times.
     #[default]

@@ -119,3 +119,26 @@ fn a_lane_s_dead_letters_fill_only_its_own_room_until_they_are_purged() {
         assert!(pushed.is_ok() && purged.unwrap() > 40);
     });
 }
+
+#[test]
+fn a_rejected_batch_with_no_room_for_its_letter_stays_until_a_purge_and_no_longer() {
+    rig(async |rig| {
+        let rejecting = async |_: Batch| Outcome::Reject("no".into());
+        let mut app = Supervisor::new("shop");
+        let store = app.child("store", Store::at(rig.path()));
+        let outbox = Outbox::on(&store, "a").batch(Batching::up_to(1)).quota(100_000);
+        let outbox = app.child("a", outbox.deliver_to(rejecting));
+        let _system = app.start().await.unwrap();
+        outbox.pause().await.unwrap();
+        // Each letter takes far more room than its item did.
+        outbox.push_all(numbers(0..150)).await.unwrap();
+        outbox.resume().await.unwrap();
+        rig.kit.advance(SECOND).await;
+        let status = outbox.status().await.unwrap();
+        assert!(status.clogged && status.pending > 0, "{status:?}");
+        outbox.purge(Letters::All).await.unwrap();
+        rig.kit.advance(SECOND).await;
+        assert!(!outbox.status().await.unwrap().clogged);
+        assert_eq!(ledger(&outbox).await, [0, 0, status.pending, status.dead, 0]);
+    });
+}

@@ -20,6 +20,7 @@ pub(super) struct Pace {
     asked_until: Option<Instant>,
     rate_allows: Option<Instant>,
     is_offline: bool,
+    is_stalled: bool,
 }
 
 pub(super) fn after(now: Instant, wait: Duration) -> Instant {
@@ -43,7 +44,12 @@ impl Pace {
         self.is_offline
     }
 
+    pub fn is_stalled(&self) -> bool {
+        self.is_stalled
+    }
+
     pub fn started(&mut self, route: &Route, now: Instant) {
+        self.is_stalled = false;
         self.rate_allows = route.lane.rate.map(|(attempts, period)| {
             let due =
                 self.rate_allows.filter(|due| now.saturating_duration_since(*due) <= TIMER_SLACK);
@@ -58,12 +64,13 @@ impl Pace {
 
     /// Lets the lane try again now, with its backoff from the start.
     pub fn hurry(&mut self) {
-        (self.failures, self.backoff_ends) = (self.failures.min(1), None);
+        (self.failures, self.backoff_ends, self.is_stalled) = (self.failures.min(1), None, false);
     }
 
     /// The lane cannot go on for a reason that is not the destination's.
     pub fn stall(&mut self, route: &Route, now: Instant) {
         (self.failures, self.backoff_ends) = (1, Some(after(now, route.lane.slow_backoff.cap())));
+        self.is_stalled = true;
     }
 
     pub fn failed(&mut self, verdict: &Verdict, route: &Route, now: Instant) {

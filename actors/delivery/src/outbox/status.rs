@@ -26,6 +26,9 @@ pub struct OutboxStatus {
     pub bytes: u64,
     /// Whether a push would have to wait for room, in any lane.
     pub full: bool,
+    /// Whether a push or a rejected batch is waiting for room that dead letters take. Replay or
+    /// purge some.
+    pub clogged: bool,
     /// The age of the oldest pending item.
     pub oldest: Option<Duration>,
     /// Why delivery is failing, if it is.
@@ -74,6 +77,7 @@ impl OutboxStatus {
         self.damaged += lane.damaged;
         self.bytes += lane.bytes;
         self.full |= lane.full;
+        self.clogged |= lane.clogged;
         self.oldest = self.oldest.max(lane.oldest);
     }
 

@@ -45,7 +45,12 @@ pub(super) struct Blocked {
 
 impl Blocked {
     pub fn lacks_room(&self) -> bool {
-        self.needs.is_some() && !self.signal.is_closed()
+        self.needs().is_some()
+    }
+
+    /// The room that pushes are still waiting for.
+    pub fn needs(&self) -> Option<u64> {
+        self.needs.filter(|_| !self.signal.is_closed())
     }
 }
 
@@ -163,8 +168,7 @@ impl OutboxActor {
         let room = self.room();
         self.commit.blocked.retain(|seat| {
             let Some(slot) = self.lanes.get_mut(*seat) else { return false };
-            let blocked = slot.blocked.as_ref().filter(|blocked| blocked.lacks_room());
-            let Some(needs) = blocked.and_then(|blocked| blocked.needs) else { return false };
+            let Some(needs) = slot.blocked.as_ref().and_then(Blocked::needs) else { return false };
             let fits = room.admits(slot.counted.bytes(), slot.quota(), needs);
             match fits {
                 Ok(()) => slot.unblock(),

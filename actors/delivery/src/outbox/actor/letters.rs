@@ -210,6 +210,7 @@ impl OutboxActor {
             self.report_damage(seat, lost);
             self.refresh(seat);
         }
+        self.hurry(|slot| slot.pace.is_stalled());
         self.end_request(|items| Ok(Swept { items, ..Swept::default() }));
     }
 

@@ -12,6 +12,7 @@ use super::flush::Flush;
 use super::intake::{Blocked, Waiting};
 use crate::outbox::backlog::{Backlog, State};
 use crate::outbox::pace::Pace;
+use crate::outbox::room::Full;
 use crate::outbox::route::Route;
 use crate::{LaneState, LaneStatus, OutboxStatus, Size};
 
@@ -163,11 +164,19 @@ impl OutboxActor {
             _ if slot.paused || self.dispatch.paused => LaneState::Paused,
             _ => LaneState::Active,
         };
-        let is_blocked = slot.blocked.as_ref().is_some_and(Blocked::lacks_room);
+        let needs = slot.blocked.as_ref().and_then(Blocked::needs);
+        let lacks = |size| self.room().admits(bytes, slot.quota(), size).err();
+        // No delivery is left that could make the room.
+        let only_letters_are_in_the_way = match needs.and_then(lacks) {
+            Some(Full::Lane) => record.pending() == 0,
+            Some(Full::Outbox) => self.totals.backlog.items == 0,
+            None => false,
+        };
         let figures = OutboxStatus {
             pending: record.pending(),
             bytes,
-            full: is_blocked || self.room().admits(bytes, slot.quota(), 1).is_err(),
+            full: needs.is_some() || lacks(1).is_some(),
+            clogged: slot.pace.is_stalled() || only_letters_are_in_the_way,
             oldest: (record.pending() > 0).then(|| self.timeline.since(record.oldest)),
             last_error: slot.trouble(),
             ..figures(&record.ledger)
