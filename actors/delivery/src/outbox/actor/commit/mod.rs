@@ -1,27 +1,26 @@
 //! The write that all lanes share.
 
+mod plan;
+mod refusal;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
 use callboard_priority::Seat;
 use callboard_runtime::{BoxError, Clock, Context, Deadlines, Reply};
 use callboard_store::StoreError;
-use callboard_store::queue::{Items, QueueRecord};
+use callboard_store::queue::QueueRecord;
 
 use super::flush::Flush;
 use super::intake::{Pushed, Waiting};
 use super::letters::Page;
 use super::slot::Slot;
 use super::{Due, OutboxActor};
-use crate::outbox::backlog::{Additions, Written};
-use crate::outbox::cutter::Feed;
-use crate::outbox::room::Full;
-use crate::{Event, PushError};
+use crate::Event;
+use crate::outbox::backlog::Written;
 
 /// How long a delivery waits for a push to share its commit with. A crash in this time repeats it.
 const SAVE_WITHIN: Duration = Duration::from_millis(5);
-/// How long a store that has refused a write is left alone.
-const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Commit {
@@ -180,56 +179,6 @@ impl OutboxActor {
         Ok(())
     }
 
-    /// What each listed lane brings, and what the batcher must hear about which of those.
-    fn plan(
-        &mut self,
-        riders: &mut Riders,
-        ids: &mut HashSet<u128>,
-        feeds: &mut Vec<(usize, Feed)>,
-    ) -> Vec<(Seat, Additions, Vec<Waiting>)> {
-        let (mut room, mut plans) = (self.room(), Vec::new());
-        let without_pushes = std::mem::take(&mut self.commit.without_pushes);
-        for seat in riders.letters.iter().flat_map(Page::lanes) {
-            if let Some(slot) = self.lanes.get_mut(seat) {
-                self.commit.list(seat, slot, false, &mut self.deadlines);
-            }
-        }
-        for seat in std::mem::take(&mut self.commit.listed) {
-            let pushes = if without_pushes { Vec::new() } else { self.admit(seat, &mut room, ids) };
-            let Some(slot) = self.lanes.get_mut(seat) else { continue };
-            slot.listed = false;
-            if !slot.pushes.is_empty() {
-                self.commit.list(seat, slot, true, &mut self.deadlines);
-            }
-            let new = pushes.iter().filter(|waiting| !waiting.is_duplicate);
-            let mut additions = Additions {
-                items: Items::join(new.map(|waiting| &waiting.push.items)),
-                close_unbatched: std::mem::take(&mut slot.open.is_uncounted),
-                ..Additions::default()
-            };
-            if let Some(page) = &riders.letters {
-                page.add_to(seat, &mut additions);
-            }
-            let expire = slot.closes_by_age(self.parts.trim.is_some());
-            let is_due = expire && std::mem::take(&mut slot.open.is_due);
-            // A flush that came after pushes still waiting here has to cover them too.
-            let flush = slot.open.flush || !additions.replayed.is_empty();
-            slot.open.flush &= !slot.pushes.is_empty();
-            let (items, forget) = (additions.items.clone(), additions.close_unbatched);
-            if items.count() > 0 || forget || ((is_due || flush) && slot.backlog.unbatched() > 0) {
-                let route = slot.route().cloned();
-                feeds.push((plans.len(), Feed { lane: seat, route, forget, expire, items, flush }));
-            }
-            additions.close_unbatched &= slot.backlog.unbatched() > 0;
-            plans.push((seat, additions, pushes));
-        }
-        if without_pushes {
-            self.commit.waiting.flushes = std::mem::take(&mut riders.flushes);
-            self.commit.is_urgent = true;
-        }
-        plans
-    }
-
     /// Gives the pushes to acknowledge.
     fn apply(&mut self, Write { lanes, ids, record, riders }: Write) -> Vec<Vec<Waiting>> {
         (self.commit.saved, self.commit.letters_saved) = (Some(record), record.next_letter);
@@ -265,84 +214,6 @@ impl OutboxActor {
         flushes.into_iter().for_each(|(seats, flush)| self.start_flush(seats, flush));
         removals.into_iter().for_each(|reply| reply.send(()));
         letters.into_iter().for_each(|page| self.end_page(page));
-    }
-
-    /// Takes back a write that failed. An error means that it may be on disk, and cannot be repeated.
-    fn revert(&mut self, Write { lanes, riders, .. }: Write, error: &StoreError) -> Result<(), ()> {
-        self.parts.tell(Event::StoreFailed(error));
-        let is_known =
-            error.is_full() || lanes.iter().all(|(_, written, _)| written.is_repeatable());
-        let had_pushes = lanes.iter().any(|(_, _, pushes)| !pushes.is_empty());
-        // Pushes wait for the quota, unless they would not fit in an empty store.
-        let is_quota = matches!(error, StoreError::Full { needed, .. } if *needed <= self.capacity || self.totals.bytes() > 0);
-        for (seat, written, pushes) in lanes {
-            let Some(slot) = self.lanes.get_mut(seat) else { continue };
-            for waiting in pushes {
-                if is_quota {
-                    let needs = slot.estimate(&waiting.push.items);
-                    slot.turn_away(waiting, needs);
-                    self.commit.blocked.insert(seat);
-                    self.trimming.note_full(Full::Outbox, slot.rank());
-                } else {
-                    waiting.reply.send(Err(PushError::Store(error.clone())));
-                }
-            }
-            slot.backlog.revert(written);
-            (slot.in_write, slot.open.is_uncounted) = (false, true);
-            self.refresh(seat);
-        }
-        self.commit.error = Some(error.clone());
-        if !is_known {
-            self.fail_pushes();
-            return Err(());
-        }
-        let (commit, later) = (&mut self.commit, Clock::default().after(RETRY_AFTER));
-        let since = std::mem::replace(&mut commit.waiting, riders);
-        commit.waiting.flushes.extend(since.flushes);
-        commit.waiting.retired.extend(since.retired);
-        commit.waiting.removals.extend(since.removals);
-        commit.waiting.letters = commit.waiting.letters.take().or(since.letters);
-        (commit.without_pushes, commit.is_stuck, commit.is_urgent) =
-            (had_pushes, !had_pushes, true);
-        commit.store_is_full |= is_quota;
-        if !is_quota {
-            (commit.store_trouble, self.health_is_stale) = (Some(error.to_string()), true);
-        }
-        if !std::mem::replace(&mut commit.retry_is_timed, true) {
-            self.deadlines.insert(later, Due::RetryStore);
-        }
-        Ok(())
-    }
-
-    fn fail_pushes(&mut self) {
-        let Some(error) = &self.commit.error else { return };
-        for seat in &self.commit.listed {
-            for waiting in
-                self.lanes.get_mut(*seat).into_iter().flat_map(|slot| slot.pushes.drain(..))
-            {
-                waiting.reply.send(Err(PushError::Store(error.clone())));
-            }
-        }
-    }
-
-    pub(super) fn retry_store(&mut self) {
-        let commit = &mut self.commit;
-        (commit.retry_is_timed, commit.is_stuck, commit.store_is_full) = (false, false, false);
-        commit.is_urgent = true;
-        self.release();
-    }
-
-    pub(super) fn await_age(&self, cx: &mut Context<Self>) {
-        let cutter = self.parts.cutter.clone();
-        cx.when(async move { cutter.due().no_timeout().await }, async |this, due, cx| {
-            let Ok(due) = due else { return cx.fail("the batcher was restarted") };
-            for seat in due {
-                this.lanes.get_mut(seat).into_iter().for_each(|slot| slot.open.is_due = true);
-                this.refresh(seat);
-            }
-            this.await_age(cx);
-            this.advance(cx).await;
-        });
     }
 }
 
