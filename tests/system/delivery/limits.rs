@@ -132,3 +132,25 @@ fn a_push_does_not_wait_for_room_that_compression_has_left_free() {
         tokio::time::timeout(SECOND, pushes).await.expect("they fit").unwrap();
     });
 }
+
+#[test]
+fn pushes_that_fit_the_store_only_apart_are_all_stored() {
+    for taken in [0, 1_500_000] {
+        rig(async |rig| {
+            let mut app = Supervisor::new("shop");
+            let store = app.child("store", Store::at(rig.path()).quota(8 << 20));
+            let other = store.keyspace("other").unwrap();
+            let outbox = Outbox::on(&store, "a").codec(Lines).deliver_to(rig.recorder.clone());
+            let outbox = app.child("a", outbox);
+            let _system = app.start().await.unwrap();
+            other.put("key", noise(taken)).await.unwrap();
+            // Each is rounded up to 1 MiB.
+            let item = noise(530_000);
+            let count = if taken == 0 { 7 } else { 3 };
+            let pushes = futures_util::future::try_join_all((0..count).map(|_| outbox.push(&item)));
+            tokio::time::timeout(secs(60), pushes).await.expect("they fit in turn").unwrap();
+            outbox.flush().await.unwrap();
+            assert_eq!(ledger(&outbox).await, [count, 0, 0, 0, 0]);
+        });
+    }
+}

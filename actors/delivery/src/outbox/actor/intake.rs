@@ -116,11 +116,13 @@ impl OutboxActor {
         self.commit.list(seat, slot, true, &mut self.deadlines);
     }
 
-    /// The pushes of a lane that go into the write being planned. The rest are answered.
+    /// The pushes of a lane that go into the write being planned, which takes `most` more. Those
+    /// beyond that stay for the next, and the rest are answered.
     pub(super) fn admit(
         &mut self,
         seat: Seat,
         room: &mut Room,
+        most: &mut usize,
         ids: &mut HashSet<u128>,
     ) -> Vec<Waiting> {
         let Some(slot) = self.lanes.get_mut(seat).filter(|slot| !slot.pushes.is_empty()) else {
@@ -131,7 +133,9 @@ impl OutboxActor {
         let mut admitted = Vec::with_capacity(pushes.len());
         for mut waiting in pushes {
             let (id, size) = (waiting.push.id, slot.estimate(&waiting.push.items));
-            if id.is_some_and(|id| self.ids.contains(id)) {
+            if *most == 0 {
+                slot.pushes.push(waiting);
+            } else if id.is_some_and(|id| self.ids.contains(id)) {
                 waiting.reply.send(Ok(Pushed::Duplicate));
             } else if let Some(refusal) = &refusal {
                 waiting.reply.send(Err(refusal.clone()));
@@ -153,6 +157,7 @@ impl OutboxActor {
                     continue;
                 }
                 (held, room.used) = (held + size, room.used + size);
+                *most -= 1;
                 ids.extend(id);
                 admitted.push(waiting);
             }

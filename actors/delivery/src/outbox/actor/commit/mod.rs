@@ -32,6 +32,9 @@ pub(super) struct Commit {
     in_flight: bool,
     /// The last write was refused for its pushes, so the next goes without any.
     without_pushes: bool,
+    /// The most pushes in a write. It halves when the store has no room for several, and doubles
+    /// when it has.
+    most_pushes: usize,
     /// Even a write without pushes was refused.
     is_stuck: bool,
     /// The store is at its quota, whatever this outbox's own figures say.
@@ -68,7 +71,7 @@ struct Write {
 
 impl Commit {
     pub fn new(record: QueueRecord) -> Self {
-        Self { letters_saved: record.next_letter, ..Self::default() }
+        Self { letters_saved: record.next_letter, most_pushes: usize::MAX, ..Self::default() }
     }
 
     pub fn list(
@@ -198,6 +201,9 @@ impl OutboxActor {
             }
             self.report_damage(seat, lost);
             self.refresh(seat);
+        }
+        if !stored.is_empty() {
+            self.commit.most_pushes = self.commit.most_pushes.saturating_mul(2);
         }
         // A full disk still takes the writes that bring nothing new.
         if !stored.is_empty() || frees_room {

@@ -23,13 +23,14 @@ impl OutboxActor {
     ) -> Vec<(Seat, Additions, Vec<Waiting>)> {
         let (mut room, mut plans) = (self.room(), Vec::new());
         let without_pushes = std::mem::take(&mut self.commit.without_pushes);
+        let mut most = if without_pushes { 0 } else { self.commit.most_pushes };
         for seat in riders.letters.iter().flat_map(Page::lanes) {
             if let Some(slot) = self.lanes.get_mut(seat) {
                 self.commit.list(seat, slot, false, &mut self.deadlines);
             }
         }
         for seat in std::mem::take(&mut self.commit.listed) {
-            let pushes = if without_pushes { Vec::new() } else { self.admit(seat, &mut room, ids) };
+            let pushes = self.admit(seat, &mut room, &mut most, ids);
             let Some(slot) = self.lanes.get_mut(seat) else { continue };
             slot.listed = false;
             if !slot.pushes.is_empty() {
@@ -57,7 +58,8 @@ impl OutboxActor {
             additions.close_unbatched &= slot.backlog.unbatched() > 0;
             plans.push((seat, additions, pushes));
         }
-        if without_pushes {
+        if most == 0 {
+            // Pushes may have been left out, so the flushes wait with them.
             self.commit.waiting.flushes = std::mem::take(&mut riders.flushes);
             self.commit.is_urgent = true;
         }

@@ -23,11 +23,22 @@ impl OutboxActor {
         self.parts.tell(Event::StoreFailed(error));
         let is_known =
             error.is_full() || lanes.iter().all(|(_, written, _)| written.is_repeatable());
-        let had_pushes = lanes.iter().any(|(_, _, pushes)| !pushes.is_empty());
+        let pushes = lanes.iter().flat_map(|(_, _, pushes)| pushes);
+        let count = pushes.filter(|waiting| !waiting.is_duplicate).count();
+        let had_pushes = count > 0;
+        // Pushes that do not fit together may fit apart, and would be refused together for ever.
+        let is_split = count > 1 && matches!(error, StoreError::Full { .. });
+        if is_split {
+            self.commit.most_pushes = count / 2;
+        }
         // Pushes wait for the quota, unless they would not fit in an empty store.
         let is_quota = matches!(error, StoreError::Full { needed, .. } if *needed <= self.capacity || self.totals.bytes() > 0);
-        for (seat, written, pushes) in lanes {
+        for (seat, written, mut pushes) in lanes {
             let Some(slot) = self.lanes.get_mut(seat) else { continue };
+            if is_split {
+                pushes.iter_mut().for_each(|waiting| waiting.is_duplicate = false);
+                slot.pushes.splice(..0, pushes.drain(..));
+            }
             for waiting in pushes {
                 if is_quota {
                     let needs = slot.estimate(&waiting.push.items);
@@ -55,6 +66,9 @@ impl OutboxActor {
         commit.waiting.letters = commit.waiting.letters.take().or(since.letters);
         (commit.without_pushes, commit.is_stuck, commit.is_urgent) =
             (had_pushes, !had_pushes, true);
+        if is_split {
+            return Ok(());
+        }
         commit.store_is_full |= is_quota;
         if !is_quota {
             (commit.store_trouble, self.health_is_stale) = (Some(error.to_string()), true);
