@@ -297,3 +297,23 @@ fn many_lanes_whose_backlogs_are_only_on_disk_can_be_removed_together() {
         assert_eq!(ledger(&start().await).await, [0, 0, 100, 100, 0]);
     });
 }
+
+#[test]
+fn a_push_is_delivered_although_its_lane_is_removed_and_resolved_again_before_it_is_stored() {
+    rig(async |rig| {
+        let recorder = rig.recorder.clone();
+        let resolver = async move |_| {
+            tokio::time::sleep(SECOND).await;
+            Ok(Some(Lane::to(recorder.clone())))
+        };
+        let outbox = rig.outbox(Batching::up_to(1)).resolve_with(resolver);
+        let lane = rig.launch(outbox).await.unwrap().lane("acme");
+        lane.push("a").await.unwrap();
+        let done = tokio::join!(biased; lane.push("b"), lane.remove(Backlog::Keep), lane.push("c"));
+        assert!(matches!(done, (Ok(()), Ok(()), Ok(()))), "{done:?}");
+        rig.kit.advance(HOUR).await;
+        let mut items = rig.recorder.items();
+        items.sort();
+        assert_eq!(items, ["a", "b", "c"]);
+    });
+}

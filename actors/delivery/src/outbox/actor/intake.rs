@@ -139,6 +139,9 @@ impl OutboxActor {
                 waiting.reply.send(Ok(Pushed::Duplicate));
             } else if let Some(refusal) = &refusal {
                 waiting.reply.send(Err(refusal.clone()));
+            } else if slot.route().is_none() {
+                // It was removed and is being resolved again, so there is no rule to batch by.
+                waiting.reply.send(Ok(Pushed::Resolving(slot.signal(None))));
             } else if id.is_some_and(|id| ids.contains(&id)) {
                 // It is answered with the push that it repeats.
                 waiting.is_duplicate = true;
