@@ -45,7 +45,12 @@ pub(super) struct Blocked {
 
 impl Blocked {
     pub fn lacks_room(&self) -> bool {
-        self.needs.is_some() && !self.signal.is_closed()
+        self.needs().is_some()
+    }
+
+    /// The room that pushes are still waiting for.
+    pub fn needs(&self) -> Option<u64> {
+        self.needs.filter(|_| !self.signal.is_closed())
     }
 }
 
@@ -111,11 +116,13 @@ impl OutboxActor {
         self.commit.list(seat, slot, true, &mut self.deadlines);
     }
 
-    /// The pushes of a lane that go into the write being planned. The rest are answered.
+    /// The pushes of a lane that go into the write being planned, which takes `most` more. Those
+    /// beyond that stay for the next, and the rest are answered.
     pub(super) fn admit(
         &mut self,
         seat: Seat,
         room: &mut Room,
+        most: &mut usize,
         ids: &mut HashSet<u128>,
     ) -> Vec<Waiting> {
         let Some(slot) = self.lanes.get_mut(seat).filter(|slot| !slot.pushes.is_empty()) else {
@@ -126,10 +133,15 @@ impl OutboxActor {
         let mut admitted = Vec::with_capacity(pushes.len());
         for mut waiting in pushes {
             let (id, size) = (waiting.push.id, slot.estimate(&waiting.push.items));
-            if id.is_some_and(|id| self.ids.contains(id)) {
+            if *most == 0 {
+                slot.pushes.push(waiting);
+            } else if id.is_some_and(|id| self.ids.contains(id)) {
                 waiting.reply.send(Ok(Pushed::Duplicate));
             } else if let Some(refusal) = &refusal {
                 waiting.reply.send(Err(refusal.clone()));
+            } else if slot.route().is_none() {
+                // It was removed and is being resolved again, so there is no rule to batch by.
+                waiting.reply.send(Ok(Pushed::Resolving(slot.signal(None))));
             } else if id.is_some_and(|id| ids.contains(&id)) {
                 // It is answered with the push that it repeats.
                 waiting.is_duplicate = true;
@@ -148,6 +160,7 @@ impl OutboxActor {
                     continue;
                 }
                 (held, room.used) = (held + size, room.used + size);
+                *most -= 1;
                 ids.extend(id);
                 admitted.push(waiting);
             }
@@ -157,11 +170,13 @@ impl OutboxActor {
 
     /// Has the pushes that now have room try again.
     pub(super) fn release(&mut self) {
+        if self.commit.store_is_full {
+            return;
+        }
         let room = self.room();
         self.commit.blocked.retain(|seat| {
             let Some(slot) = self.lanes.get_mut(*seat) else { return false };
-            let blocked = slot.blocked.as_ref().filter(|blocked| blocked.lacks_room());
-            let Some(needs) = blocked.and_then(|blocked| blocked.needs) else { return false };
+            let Some(needs) = slot.blocked.as_ref().and_then(Blocked::needs) else { return false };
             let fits = room.admits(slot.counted.bytes(), slot.quota(), needs);
             match fits {
                 Ok(()) => slot.unblock(),
