@@ -317,3 +317,23 @@ fn a_push_is_delivered_although_its_lane_is_removed_and_resolved_again_before_it
         assert_eq!(items, ["a", "b", "c"]);
     });
 }
+
+#[test]
+fn neither_idle_time_nor_an_earlier_destination_s_failures_count_towards_disabling() {
+    rig(async |rig| {
+        let limited = |lane: Lane| lane.backoff(steady(SECOND)).disable_after(secs(10));
+        rig.recorder.react([Reaction::Say(Verdict::Reject("no".into()))]);
+        rig.recorder.set_down(true);
+        let outbox = rig.start_lane(limited).await;
+        let state = async || outbox.lanes().await.unwrap()[0].state;
+        outbox.push("a").await.unwrap();
+        rig.kit.advance(HOUR).await;
+        outbox.push("b").await.unwrap();
+        rig.kit.advance(secs(9)).await;
+        outbox.lane("").set(limited(Lane::to(rig.recorder.clone()))).await.unwrap();
+        rig.kit.advance(secs(9)).await;
+        assert_eq!(state().await, LaneState::Active);
+        rig.kit.advance(SECOND).await;
+        assert_eq!(state().await, LaneState::Disabled);
+    });
+}

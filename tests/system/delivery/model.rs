@@ -1,5 +1,6 @@
 //! Everything at once, at random, against what each item's fate should be.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 
 use callboard::delivery::{Backlog, Letters, Trim};
@@ -16,6 +17,21 @@ struct Seen {
     is_reliable: bool,
     bodies: HashMap<String, Vec<u8>>,
     taken: BTreeSet<usize>,
+}
+
+impl Erratic {
+    fn new(random: fastrand::Rng) -> Self {
+        let (bodies, taken) = Default::default();
+        Self(Arc::new(Mutex::new(Seen { random, is_reliable: false, bodies, taken })))
+    }
+}
+
+fn runs(default: u64) -> u64 {
+    std::env::var("CALLBOARD_OUTBOX_RUNS").map_or(default, |runs| runs.parse().unwrap())
+}
+
+fn item(n: usize, padding: usize) -> Vec<u8> {
+    [format!("{n:6}").into_bytes(), noise(padding)].concat()
 }
 
 fn number(item: &[u8]) -> usize {
@@ -53,18 +69,10 @@ impl Transport for Erratic {
 
 #[test]
 fn every_item_is_delivered_or_counted_as_trimmed_and_no_room_leaks() {
-    let runs = std::env::var("CALLBOARD_OUTBOX_RUNS").map_or(4, |runs| runs.parse().unwrap());
-    for seed in 0..runs {
+    for seed in 0..runs(4) {
         rig(async |rig| {
             let mut random = fastrand::Rng::with_seed(seed);
-            let seen = Seen {
-                random: random.fork(),
-                is_reliable: false,
-                bodies: HashMap::new(),
-                taken: BTreeSet::new(),
-            };
-            let (erratic, drops, mut pushed) =
-                (Erratic(Arc::new(Mutex::new(seen))), seed % 2 == 1, 0);
+            let (erratic, drops, mut pushed) = (Erratic::new(random.fork()), seed % 2 == 1, 0);
             for _ in 0..4 {
                 let lane = Lane::to(erratic.clone()).in_flight(random.usize(1..5)).attempts(3);
                 let outbox = rig.outbox(Batching::up_to(random.usize(1..30))).catch_all(lane);
@@ -87,10 +95,7 @@ fn every_item_is_delivered_or_counted_as_trimmed_and_no_room_leaks() {
                         _ => {
                             let (from, largest) = (pushed, [10, 300, 9000][random.usize(..3)]);
                             pushed += random.usize(..30);
-                            let item = |n| {
-                                [format!("{n:6}").into_bytes(), noise(random.usize(..largest))]
-                                    .concat()
-                            };
+                            let item = |n| item(n, random.usize(..largest));
                             lane.push_all((from..pushed).map(item)).await.unwrap();
                         }
                     }
@@ -139,6 +144,99 @@ fn every_item_is_delivered_or_counted_as_trimmed_and_no_room_leaks() {
                 .map(|row| row.key[0] as char)
                 .collect();
             assert!(kinds.chars().all(|kind| "anq".contains(kind)), "seed {seed} left {kinds}");
+        });
+    }
+}
+
+#[test]
+fn many_callers_at_once_on_a_crowded_store_are_all_answered_and_nothing_is_lost() {
+    for seed in 0..runs(6) {
+        rig(async |rig| {
+            let (erratic, drops) = (Erratic::new(fastrand::Rng::with_seed(seed)), seed % 2 == 1);
+            let lane = |width| Lane::to(erratic.clone()).in_flight(width).backoff(steady(ms(200)));
+            let (resolved, mut app) = (lane(2), Supervisor::new("app"));
+            let store = app.child("store", Store::at(rig.path()).quota(8 << 20));
+            let outbox = Outbox::on(&store, "outbox")
+                .codec(Lines)
+                .batch(Batching::up_to(1 + seed as usize % 7));
+            let outbox = outbox.in_flight(1 + seed as usize % 5).resolve_with(async move |_| {
+                tokio::time::sleep(ms(20)).await;
+                Ok(Some(resolved.clone()))
+            });
+            let outbox = if drops { outbox.trim(Trim::when_full()) } else { outbox };
+            // Its own quota is tight, or another keyspace has most of the store, or there is room.
+            let outbox =
+                app.child("outbox", if seed % 3 == 0 { outbox.quota(300_000) } else { outbox });
+            let (_system, other) = (app.start().await.unwrap(), store.keyspace("other").unwrap());
+            for key in (0..56).filter(|_| seed % 3 == 1) {
+                other.put([key], noise(60_000)).await.unwrap();
+            }
+
+            let lanes: Vec<_> = numbers(0..5).iter().map(|tag| outbox.lane(tag)).collect();
+            let (next, acknowledged) = (Cell::new(0), Cell::new(0));
+            let caller = async |n: u64| {
+                let mut random = fastrand::Rng::with_seed(seed * 100 + n);
+                for _ in 0..25 {
+                    let one = &lanes[random.usize(..lanes.len())];
+                    match random.u8(..16) {
+                        0 => drop(outbox.replay(Letters::All).await.unwrap()),
+                        1 if drops => drop(outbox.purge(Letters::All).await.unwrap()),
+                        2 if drops => one.remove(Backlog::Discard).await.unwrap(),
+                        3 => one
+                            .remove([Backlog::Keep, Backlog::DeadLetters][random.usize(..2)])
+                            .await
+                            .unwrap(),
+                        4 => drop(one.flush().await),
+                        5 => drop(outbox.flush().await),
+                        6 => drop(one.set(lane(random.usize(1..4))).await),
+                        7 => drop(one.pause().await),
+                        8 => tokio::time::sleep(ms(random.u64(..900))).await,
+                        _ => {
+                            let from = next.replace(next.get() + random.usize(1..8));
+                            let largest = [10, 3000, 30_000][random.usize(..3)];
+                            let items = Vec::from_iter(
+                                (from..next.get()).map(|n| item(n, random.usize(..largest))),
+                            );
+                            match one.push_all(items).await {
+                                Ok(count) => acknowledged.update(|before| before + count),
+                                Err(failed) => {
+                                    assert!(failed.error.never_stored(), "seed {seed}: {failed}")
+                                }
+                            }
+                        }
+                    }
+                    assert_eq!(ledger(&outbox).await[4], 0, "seed {seed}");
+                }
+            };
+            // Callers may wait for a lane that another has paused or removed, or for dead letters' room.
+            let revive = async || {
+                outbox.replay(Letters::All).await.unwrap();
+                for one in &lanes {
+                    drop(one.resume().await);
+                }
+            };
+            let operator = async {
+                for _ in 0..200 {
+                    tokio::time::sleep(secs(20)).await;
+                    revive().await;
+                }
+            };
+            tokio::select! {
+                _ = futures_util::future::join_all((0..8).map(caller)) => {}
+                () = operator => panic!("seed {seed}: a caller was never answered"),
+            }
+
+            erratic.0.lock().unwrap().is_reliable = true;
+            rig.kit.advance(secs(2)).await;
+            revive().await;
+            outbox.flush().await.unwrap();
+            let taken = erratic.0.lock().unwrap().taken.len() as u64;
+            assert_eq!(
+                ledger(&outbox).await,
+                [taken, 0, 0, acknowledged.get() - taken, 0],
+                "seed {seed}"
+            );
+            assert!(drops || taken == acknowledged.get(), "seed {seed}");
         });
     }
 }

@@ -230,6 +230,12 @@ impl OutboxActor {
             return Err(format!("the lane {tag:?} is still being removed"));
         }
         self.adopt(seat, route.clone())?;
+        // A new destination does not answer for the time that the old one failed.
+        if let Some(slot) = self.lanes.get_mut(seat)
+            && let Some((since, _)) = &mut slot.backlog.record.failing
+        {
+            *since = self.timeline.now();
+        }
         self.parts.orders.lock().routes.insert(tag, route);
         Ok(())
     }

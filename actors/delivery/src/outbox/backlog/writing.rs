@@ -83,6 +83,9 @@ impl Written {
     fn add_to(&self, record: &mut LaneRecord) {
         if record.pending() == 0 {
             record.oldest = self.at;
+            // Time with nothing to send is not time spent failing.
+            let idle = self.at.saturating_sub(record.written);
+            record.failing.iter_mut().for_each(|(since, _)| *since += idle);
         }
         record.next = self.segments.last().map_or(record.next, Segment::end);
         record.sealed = self.bounds.last().map_or(record.sealed, Bounds::end);
