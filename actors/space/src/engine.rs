@@ -163,8 +163,8 @@ pub struct Find {
 pub enum Access {
     /// Those that are visible and not leased are read.
     Read,
-    /// Those that are also first in their group are leased, which counts as an attempt. Where a
-    /// part may have one entry or more, an entry on its last attempt is taken alone.
+    /// Those that are also first in their group are leased, which counts as an attempt. Where the
+    /// only part may have one entry or more, an entry on its last attempt is taken alone.
     Take(Terms),
     /// Dead letters are read.
     Dead,

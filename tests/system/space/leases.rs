@@ -150,3 +150,17 @@ fn dead_letters_keep_their_ids_and_outlast_lifetimes_until_replayed_or_purged() 
         assert_eq!(space.take(Task::any()).await.unwrap().unwrap().attempt(), 1);
     });
 }
+
+#[test]
+fn a_tuple_is_taken_whole_on_its_last_attempt_too() {
+    on_each_engine(async |Site { space, .. }| {
+        space.write(&task(1)).await.unwrap();
+        space.write_all((0..4).map(|id| Part { id, task: 1 })).await.unwrap();
+        for attempt in 1..=BRISK.attempts {
+            let whole = (Task::any().id(1), Part::any().eq("task", 1).limit(100));
+            let lease = space.take(whole).await.unwrap().unwrap();
+            assert_eq!((lease.attempt(), lease.1.len()), (attempt, 4));
+            lease.fail("not yet").await.unwrap();
+        }
+    });
+}

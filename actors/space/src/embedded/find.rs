@@ -11,10 +11,10 @@ use callboard_store::timeline::Stamp;
 use super::index::{self, Index, Key, Shape};
 use super::stored::{Now, Place, State, Stored, micros};
 use super::table::{Kind, Table};
-use crate::Value;
 use crate::condition::before;
 use crate::engine::{Access, Condition, Find, Finding, Part, Query, Subject, Test};
 use crate::handle::within;
+use crate::{Terms, Value};
 
 /// Each write keeps this many indexes of its type up to date. Beyond it, the least used one goes.
 const MOST_INDEXES: usize = 32;
@@ -178,9 +178,16 @@ impl Table {
             _ => Vec::new(),
         };
         let (mut lists, mut chosen) = (Vec::new(), HashSet::new());
+        // The parts of a tuple belong together, so none is cut short at a last attempt.
+        let choosing = match access {
+            Access::Take(terms) if parts.len() > 1 => {
+                Access::Take(Terms { attempts: u32::MAX, ..terms })
+            }
+            access => access,
+        };
         for (n, part) in parts.iter().enumerate() {
             let rivals = if n == 0 { &rivals[..] } else { &[] };
-            let slots = self.choose(part, access, partitions.as_deref(), rivals, &chosen, now);
+            let slots = self.choose(part, choosing, partitions.as_deref(), rivals, &chosen, now);
             if slots.len() < part.least {
                 let hints = parts.iter().filter_map(|part| self.next_ageing(&part.query, now));
                 finding.again_in = hints.chain(finding.again_in).min();
