@@ -263,3 +263,20 @@ fn a_space_stored_in_each_format_is_read_whole() {
         }
     });
 }
+
+#[test]
+fn reading_a_space_of_dead_letters_with_long_reasons_writes_nothing() {
+    testkit::run(async |_| {
+        let disk = Disk::default();
+        let (_system, space) = on_disk(&disk).await;
+        space.write_all((0..3000).map(|id| Part { id, task: 0 })).await.unwrap();
+        let lease = space.take(Part::any().limit(3000)).await.unwrap().unwrap();
+        lease.reject("x".repeat(1024)).await.unwrap();
+        let mut syncs = Vec::new();
+        for _ in 0..10 {
+            assert_eq!(space.status().await.unwrap().dead, 3000);
+            syncs.push(disk.platter().syncs);
+        }
+        assert_eq!(syncs[5], syncs[9], "{syncs:?}");
+    });
+}

@@ -71,7 +71,11 @@ struct Row {
 
 /// At least what an entry takes in a row.
 fn weight(entry: &Stored) -> u64 {
-    entry.size() - 300
+    entry.size() - 300 + reason_bytes(&entry.progress)
+}
+
+fn reason_bytes(progress: &Progress) -> u64 {
+    progress.reason.as_deref().map_or(0, str::len) as u64
 }
 
 impl Journal {
@@ -120,9 +124,11 @@ impl Journal {
         entry.row = self.end() - 1;
     }
 
-    pub fn note_progress(&mut self, number: u64, progress: &Progress) {
+    /// `entry` is about to have `progress`.
+    pub fn note_progress(&mut self, entry: &Stored, progress: &Progress) {
+        self.live = self.live + reason_bytes(progress) - reason_bytes(&entry.progress);
         self.make_room(0);
-        self.append(&Record::Progress(number, Cow::Borrowed(progress)));
+        self.append(&Record::Progress(entry.number, Cow::Borrowed(progress)));
     }
 
     pub fn note_removal(&mut self, number: u64) {

@@ -177,7 +177,7 @@ impl Table {
     pub fn advance(&mut self, slot: u32, progress: Progress) {
         self.leave(slot);
         let (entry, state) = (self.slots.get_mut(slot), progress.state);
-        self.journal.iter_mut().for_each(|journal| journal.note_progress(entry.number, &progress));
+        self.journal.iter_mut().for_each(|journal| journal.note_progress(entry, &progress));
         entry.progress = progress;
         self.enter(slot, state);
     }
