@@ -280,3 +280,20 @@ fn reading_a_space_of_dead_letters_with_long_reasons_writes_nothing() {
         assert_eq!(syncs[5], syncs[9], "{syncs:?}");
     });
 }
+
+#[test]
+fn the_room_that_updates_free_in_a_full_store_is_given_to_the_next_writer() {
+    testkit::run(async |_| {
+        let (_system, space) = on_disk(&Disk::default()).await;
+        let (large, mut count) = (|id| Task { note: "x".repeat(50_000), ..task(id) }, 0);
+        while space.try_apply([Write::new(&large(count))]).await != Err(SpaceError::Full) {
+            count += 1;
+        }
+        space.clear(Task::any()).await.unwrap();
+        let most = count * 2 / 3;
+        space.write_all((0..most).map(large)).await.unwrap();
+        space.apply((0..most).map(|id| Write::update(&task(id)))).await.unwrap();
+        let written = tokio::time::timeout(secs(60), space.write_all((most..2 * most).map(large)));
+        assert_eq!(written.await, Ok(Ok(())));
+    });
+}

@@ -187,6 +187,14 @@ impl Engine {
             batch.completing();
             batch
         });
+        // Nor can a delete, which may be what makes room for the new entries.
+        let done = done.or_else(|| {
+            self.table
+                .journal
+                .as_mut()
+                .filter(|_| !staged.entries.is_empty())?
+                .take_freed(&keyspace)
+        });
         self.table.note(&mut staged);
         let (new, rows) = take(&mut self.table).unzip();
         let write = async |batch| {

@@ -148,14 +148,21 @@ impl Journal {
         self.live -= weight(entry);
     }
 
+    /// The write that deletes the rows freed since the last one.
+    pub fn take_freed(&mut self, keyspace: &Keyspace) -> Option<WriteBatch> {
+        (std::mem::replace(&mut self.deleted, self.first) < self.first).then(|| {
+            let mut batch = WriteBatch::new();
+            batch.delete_range(keyspace, ..self.first.to_be_bytes());
+            batch
+        })
+    }
+
     /// The write of what has been noted, and how many rows it adds.
     pub fn take(&mut self, mark: Mark, keyspace: &Keyspace) -> (WriteBatch, usize) {
         self.make_room(0);
         self.append(&Record::Mark(mark));
-        let (mut batch, count) = (WriteBatch::new(), self.unwritten.len());
-        if std::mem::replace(&mut self.deleted, self.first) < self.first {
-            batch.delete_range(keyspace, ..self.first.to_be_bytes());
-        }
+        let (mut batch, count) =
+            (self.take_freed(keyspace).unwrap_or_default(), self.unwritten.len());
         for (number, bytes) in
             (self.end() - count as u64..).zip(std::mem::take(&mut self.unwritten))
         {
@@ -169,8 +176,6 @@ impl Journal {
 
     /// Forgets the last `count` rows, which the store refused.
     pub fn unwind(&mut self, count: usize) {
-        // Any delete was refused with them.
-        self.deleted = 0;
         self.charged -=
             self.rows.drain(self.rows.len() - count..).map(|row| row.charge).sum::<u64>();
     }
