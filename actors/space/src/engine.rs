@@ -47,8 +47,8 @@ pub fn partition_of(route: &str, partitions: u16) -> u16 {
 pub struct Commit {
     /// A lease's token, and what becomes of it. If it is lost, nothing changes.
     pub lease: Option<(u64, Settle)>,
-    /// Entries to write, after that.
-    pub puts: Vec<Put>,
+    /// Entries to write, after that. The caller keeps them too, in case the space is full.
+    pub puts: Arc<[Put]>,
     /// Entries that cannot be read, and so become dead letters.
     pub condemned: Vec<Condemned>,
     /// A contender that no longer has a free consumer.
@@ -79,13 +79,13 @@ pub struct Put {
     /// What `values` are.
     pub columns: Cow<'static, [Column]>,
     /// Its id.
-    pub id: String,
+    pub id: Arc<str>,
     /// Its routing key, if that is not its id.
-    pub route: Option<String>,
+    pub route: Option<Arc<str>>,
     /// Its FIFO group.
-    pub group: Option<String>,
+    pub group: Option<Arc<str>>,
     /// Its indexed fields.
-    pub values: Vec<Value>,
+    pub values: Arc<[Value]>,
     /// The whole of it, as MessagePack with named fields.
     pub payload: Bytes,
     /// How long it is hidden.

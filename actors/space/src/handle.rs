@@ -106,7 +106,7 @@ impl SpaceHandle {
         async { self.commit(Commit { puts: puts?, ..Commit::default() }).await }
     }
 
-    async fn put(&self, puts: Result<Vec<Put>, SpaceError>) -> Result<(), SpaceError> {
+    async fn put(&self, puts: Result<Arc<[Put]>, SpaceError>) -> Result<(), SpaceError> {
         let (puts, mut since) = (puts?, 0);
         loop {
             match self.commit(Commit { puts: puts.clone(), ..Commit::default() }).await {
@@ -247,7 +247,7 @@ pub(crate) fn within(partitions: &[u16]) -> Condition {
     Condition::Is(Subject::Partition, Test::In(numbers.collect()))
 }
 
-pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Vec<Put>, SpaceError> {
+pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Arc<[Put]>, SpaceError> {
     let mut bytes = 0;
     let checked = writes.into_iter().enumerate().map(|(count, Write(put))| {
         let put = put?;
@@ -260,7 +260,7 @@ pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Vec<Put>, 
         }
         Ok(put)
     });
-    checked.collect()
+    checked.collect::<Result<Vec<_>, _>>().map(Arc::from)
 }
 
 impl fmt::Debug for SpaceHandle {

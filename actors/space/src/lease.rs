@@ -51,7 +51,7 @@ impl Grip {
     }
 
     /// If the writes are refused, the lease is still held.
-    pub async fn settle(&mut self, settle: Settle, puts: Vec<Put>) -> Result<(), SpaceError> {
+    pub async fn settle(&mut self, settle: Settle, puts: Arc<[Put]>) -> Result<(), SpaceError> {
         let lease = self.token.map(|token| (token, settle));
         if lease.is_some() || !puts.is_empty() {
             self.space.commit(Commit { lease, puts, ..Commit::default() }).await?;
@@ -98,7 +98,7 @@ impl<V> Lease<V> {
 
     /// Removes its entries for good, and gives them. It fails if the lease is lost.
     pub async fn complete(self) -> Result<V, SpaceError> {
-        self.settle(Settle::Complete, Ok(Vec::new())).await
+        self.settle(Settle::Complete, Ok(Arc::default())).await
     }
 
     /// Completes it and makes `writes`, all in one step or not at all. They may use the ids of its
@@ -112,7 +112,7 @@ impl<V> Lease<V> {
 
     /// Returns its entries after a backoff, or makes them dead letters if this was their last attempt.
     pub async fn fail(self, why: impl Into<String>) -> Result<(), SpaceError> {
-        self.settle(Settle::Fail(why.into(), None), Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Fail(why.into(), None), Ok(Arc::default())).await.map(drop)
     }
 
     /// Like [`fail`](Self::fail), with `wait` in place of the backoff.
@@ -121,23 +121,23 @@ impl<V> Lease<V> {
         wait: Duration,
         why: impl Into<String>,
     ) -> Result<(), SpaceError> {
-        self.settle(Settle::Fail(why.into(), Some(wait)), Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Fail(why.into(), Some(wait)), Ok(Arc::default())).await.map(drop)
     }
 
     /// Makes its entries dead letters.
     pub async fn reject(self, why: impl Into<String>) -> Result<(), SpaceError> {
-        self.settle(Settle::Reject(why.into()), Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Reject(why.into()), Ok(Arc::default())).await.map(drop)
     }
 
     /// Returns its entries at once, as if they had not been taken.
     pub async fn release(self) -> Result<(), SpaceError> {
-        self.settle(Settle::Release, Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Release, Ok(Arc::default())).await.map(drop)
     }
 
     async fn settle(
         mut self,
         settle: Settle,
-        puts: Result<Vec<Put>, SpaceError>,
+        puts: Result<Arc<[Put]>, SpaceError>,
     ) -> Result<V, SpaceError> {
         self.grip.settle(settle, puts?).await.map(|()| self.value)
     }

@@ -297,6 +297,6 @@ async fn conclude(outcome: Outcome, run: &Run, grip: &mut Grip) -> Result<(), St
         Outcome::Reject(why) => (why.clone(), Settle::Reject(why)),
     };
     // If this fails, the lease is lost or will run out, which comes to the same.
-    let _ = grip.settle(settle, Vec::new()).await;
+    let _ = grip.settle(settle, Arc::default()).await;
     Err(why)
 }

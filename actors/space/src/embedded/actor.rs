@@ -43,7 +43,7 @@ pub(super) struct Engine {
     /// Answers that rest on what is not on disk yet.
     answers: Vec<Box<dyn FnOnce()>>,
     /// Plain writes, which join the table only once the store has had room for them.
-    intake: VecDeque<(Vec<Put>, Answer<()>)>,
+    intake: VecDeque<(Arc<[Put]>, Answer<()>)>,
     /// The bytes that have come since the last write.
     unwritten: usize,
     watchers: Vec<Watcher>,
@@ -164,9 +164,9 @@ impl Engine {
             && let Some((puts, reply)) = self.intake.pop_front()
         {
             bytes += size(&puts);
-            match self.table.stage(puts, None, &mut staged, now) {
-                Ok(None) => replies.push(reply),
-                Ok(Some(puts)) => {
+            match self.table.stage(&puts, None, &mut staged, now) {
+                Ok(true) => replies.push(reply),
+                Ok(false) => {
                     self.intake.push_front((puts, reply));
                     break;
                 }

@@ -71,7 +71,7 @@ fn replay(
             }
             Record::Entry(entry) => {
                 let entry = entry.into_owned();
-                let values = arrange(entry.values, places.iter().copied());
+                let values = arrange(&entry.values, places.iter().copied());
                 entries.insert(entry.number, Stored { kind, row, values, ..entry });
             }
             Record::Progress(number, progress) => {

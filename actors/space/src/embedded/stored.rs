@@ -74,10 +74,10 @@ pub(super) struct Stored {
     pub number: u64,
     pub revision: u64,
     pub id: Arc<str>,
-    pub route: Option<Box<str>>,
+    pub route: Option<Arc<str>>,
     pub group: Option<Arc<str>>,
     /// By its type's columns. Those past the end are missing.
-    pub values: Vec<Value>,
+    pub values: Arc<[Value]>,
     pub payload: Bytes,
     pub written: Stamp,
     pub expires: Option<Stamp>,

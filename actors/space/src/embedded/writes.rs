@@ -21,21 +21,21 @@ pub(super) struct Staged {
 
 impl Table {
     /// Checks `puts` against the table and `staged`, and adds them there. `completed` are the slots
-    /// that will be gone by then. It gives them back if they have to wait for `staged` to be made.
+    /// that will be gone by then. It gives `false` if they have to wait for `staged` to be made.
     pub fn stage(
         &mut self,
-        puts: Vec<Put>,
+        puts: &[Put],
         completed: Option<&[u32]>,
         staged: &mut Staged,
         now: Now,
-    ) -> Result<Option<Vec<Put>>, SpaceError> {
+    ) -> Result<bool, SpaceError> {
         let is_staged = |put: &Put| {
             self.kind_of_name
                 .get(&put.kind)
-                .is_some_and(|kind| staged.ids.contains(&(*kind, put.id.as_str().into())))
+                .is_some_and(|kind| staged.ids.contains(&(*kind, put.id.clone())))
         };
         if !staged.ids.is_empty() && puts.iter().any(is_staged) {
-            return Ok(Some(puts));
+            return Ok(false);
         }
         let gone: HashSet<_> = completed.unwrap_or_default().iter().copied().collect();
         let mut own = Staged {
@@ -45,8 +45,11 @@ impl Table {
         };
         let mut freed: u64 = gone.iter().map(|slot| self.slots[*slot].size()).sum();
         for put in puts {
-            let mode = put.mode;
-            let mut entry = self.entry(put, now)?;
+            let kind = match own.entries.last() {
+                Some(last) if self.kinds[last.kind].name == put.kind => last.kind,
+                _ => self.kind_for(put)?,
+            };
+            let mut entry = self.entry(kind, put, now)?;
             let kind = &self.kinds[entry.kind];
             let named = || format!("{} {:?}", kind.name, entry.id);
             if !own.ids.insert((entry.kind, entry.id.clone())) {
@@ -57,7 +60,7 @@ impl Table {
             }
             match (
                 kind.ids.get(&entry.id).map(|slot| (gone.contains(slot), &self.slots[*slot])),
-                mode,
+                put.mode,
             ) {
                 (None, Mode::Update) => return Err(SpaceError::Missing(named())),
                 (None, _) | (Some((true, _)), Mode::Insert) => {}
@@ -93,17 +96,22 @@ impl Table {
             staged.ids.extend(own.ids);
             staged.bytes += growth;
         }
-        Ok(None)
+        Ok(true)
     }
 
-    fn entry(&mut self, put: Put, now: Now) -> Result<Stored, SpaceError> {
-        let Put { kind, columns, id, route, group, mut values, payload, delay, lifetime, .. } = put;
-        if self.kinds.len() >= MOST_KINDS && !self.kind_of_name.contains_key(&kind) {
+    fn kind_for(&mut self, put: &Put) -> Result<usize, SpaceError> {
+        if self.kinds.len() >= MOST_KINDS && !self.kind_of_name.contains_key(&put.kind) {
             return Err(SpaceError::Refused(format!(
                 "a space may hold at most {MOST_KINDS} types"
             )));
         }
-        let (kind, number) = (self.kind(&kind), self.next_number());
+        Ok(self.kind(&put.kind))
+    }
+
+    fn entry(&mut self, kind: usize, put: &Put, now: Now) -> Result<Stored, SpaceError> {
+        let Put { columns, id, route, group, mut values, payload, delay, lifetime, .. } =
+            put.clone();
+        let number = self.next_number();
         let known = &mut self.kinds[kind];
         if !known.columns.iter().take(columns.len()).eq(columns.iter().map(|column| &column.name)) {
             let new = columns.iter().filter(|column| !known.columns.contains(&column.name)).count();
@@ -112,15 +120,15 @@ impl Table {
                     "a type may have at most {MOST_COLUMNS} indexed fields"
                 )));
             }
-            values = arrange(values, columns.iter().map(|column| known.column(&column.name)));
+            values = arrange(&values, columns.iter().map(|column| known.column(&column.name)));
         }
         let state = if delay.is_zero() { State::Ready } else { State::Hidden(now.after(delay)) };
         Ok(Stored {
             number,
             revision: number,
-            id: id.into(),
-            route: route.map(Into::into),
-            group: group.map(Into::into),
+            id,
+            route,
+            group,
             values,
             payload,
             written: now.stamp,
@@ -145,7 +153,10 @@ impl Table {
     /// Puts staged entries that the journal has in the table.
     pub fn make(&mut self, staged: Staged) {
         for entry in staged.entries {
-            if let Some(&old) = self.kinds[entry.kind].ids.get(&entry.id) {
+            // Only an update has an older number than its revision.
+            if entry.number < entry.revision
+                && let Some(&old) = self.kinds[entry.kind].ids.get(&entry.id)
+            {
                 self.evict(old);
             }
             self.insert(entry);
@@ -165,7 +176,7 @@ impl Table {
         let completes = !puts.is_empty() && matches!(lease, Some((_, Settle::Complete)));
         let (completed, mut staged) =
             (held.filter(|_| completes).map(|held| held.slots.clone()), Staged::default());
-        self.stage(puts, completed.as_deref(), &mut staged, now)?;
+        self.stage(&puts, completed.as_deref(), &mut staged, now)?;
         lease.into_iter().for_each(|(token, settle)| self.settle(token, settle, now));
         self.note(&mut staged);
         self.make(staged);
@@ -176,11 +187,11 @@ impl Table {
 }
 
 /// Moves each value to its place.
-pub(super) fn arrange(values: Vec<Value>, places: impl IntoIterator<Item = usize>) -> Vec<Value> {
+pub(super) fn arrange(values: &[Value], places: impl IntoIterator<Item = usize>) -> Arc<[Value]> {
     let mut arranged = Vec::with_capacity(values.len());
-    for (value, place) in values.into_iter().zip(places) {
+    for (value, place) in values.iter().zip(places) {
         arranged.resize(arranged.len().max(place + 1), Value::Missing);
-        arranged[place] = value;
+        arranged[place] = value.clone();
     }
-    arranged
+    arranged.into()
 }
