@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use callboard_runtime::{ActorHandle, Handle, Reply};
+use callboard_runtime::{ActorHandle, Clock, Handle, Reply};
 
 use crate::engine::{
-    Access, Commit, Condition, Find, Found, Put, Request, Subject, Sweep, Test, Watch,
+    Access, Commit, Condition, Find, Found, Name, Put, Request, Subject, Sweep, Test, Watch,
 };
 use crate::finding::{LONGEST_WATCH, Sought};
 use crate::{Entry, Lease, Selection, SpaceError, SpaceStatus, Template, Terms, Value, Write};
@@ -107,16 +107,37 @@ impl SpaceHandle {
     }
 
     async fn put(&self, puts: Result<Arc<[Put]>, SpaceError>) -> Result<(), SpaceError> {
-        let (puts, mut since) = (puts?, 0);
+        self.commit_with_room(Commit { puts: puts?, ..Commit::default() }, None).await
+    }
+
+    /// Tries `commit` again while the space is full, up to `deadline`.
+    pub(crate) async fn commit_with_room(
+        &self,
+        commit: Commit,
+        deadline: Option<Instant>,
+    ) -> Result<(), SpaceError> {
+        let mut since = 0;
         loop {
-            match self.commit(Commit { puts: puts.clone(), ..Commit::default() }).await {
-                // Room on a disk can come with no change to the space.
-                Err(SpaceError::Full) => {
-                    since = self.watch(Vec::new(), since, Duration::from_secs(1)).await? % u64::MAX
+            match self.commit(commit.clone()).await {
+                Err(SpaceError::Full) if deadline.is_none_or(|at| Clock::default().now() < at) => {
+                    since = self.await_room(commit.puts.len(), since).await?;
                 }
                 done => return done,
             }
         }
+    }
+
+    /// Waits until `count` writes that found the space full are worth trying again. `since` is what
+    /// it gave last time, or 0.
+    async fn await_room(&self, count: usize, since: u64) -> Result<u64, SpaceError> {
+        // Checking a large write at every change would hold up the workers who are making room.
+        if count >= 100 {
+            // No type has this name. The engine keeps the time, as the caller may have no runtime.
+            let unchanging = vec![Name::default()];
+            self.watch(unchanging, since, Duration::from_millis(count as u64 / 100)).await?;
+        }
+        // Room on a disk can come with no change to the space.
+        Ok(self.watch(Vec::new(), since, Duration::from_secs(1)).await? % u64::MAX)
     }
 
     /// What `selection` finds now. Entries that are leased, hidden or dead are not seen.
@@ -221,7 +242,7 @@ impl SpaceHandle {
     /// Waits for a change to `kinds` after the version `since`, and gives the version then.
     pub(crate) async fn watch(
         &self,
-        kinds: Vec<crate::engine::Name>,
+        kinds: Vec<Name>,
         since: u64,
         within: Duration,
     ) -> Result<u64, SpaceError> {

@@ -1,9 +1,10 @@
 //! Holding entries while they are worked on.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use callboard_runtime::Reply;
 
@@ -50,14 +51,42 @@ impl Grip {
         self.space.commit(Commit { lease: Some((token, Settle::Renew)), ..Commit::default() }).await
     }
 
-    /// If the writes are refused, the lease is still held.
+    /// If the writes are refused, the lease is still held. While they find the space full it waits,
+    /// until the lease runs out.
     pub async fn settle(&mut self, settle: Settle, puts: Arc<[Put]>) -> Result<(), SpaceError> {
-        let lease = self.token.map(|token| (token, settle));
-        if lease.is_some() || !puts.is_empty() {
-            self.space.commit(Commit { lease, puts, ..Commit::default() }).await?;
+        let Some(token) = self.token else { return Ok(()) };
+        let lease = Some((token, settle));
+        self.space.commit_with_room(Commit { lease, puts, ..Commit::default() }, None).await?;
+        self.token = None;
+        Ok(())
+    }
+
+    /// Completes it, and keeps it while `puts` wait for room, up to `deadline`.
+    pub async fn complete_by(
+        &mut self,
+        deadline: Instant,
+        puts: Arc<[Put]>,
+    ) -> Result<(), SpaceError> {
+        let lease = self.token.map(|token| (token, Settle::Complete));
+        if lease.is_none() && puts.is_empty() {
+            return Ok(());
+        }
+        let commit = Commit { lease, puts, ..Commit::default() };
+        tokio::select! {
+            biased;
+            done = self.space.commit_with_room(commit, Some(deadline)) => done?,
+            never = self.keep_renewed() => match never {},
         }
         self.token = None;
         Ok(())
+    }
+
+    /// Leaves it to the completion to say that the lease is lost, as that may be what ended it.
+    async fn keep_renewed(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(self.space.terms.lease / 3).await;
+            let _ = self.renew().await;
+        }
     }
 }
 
@@ -102,7 +131,8 @@ impl<V> Lease<V> {
     }
 
     /// Completes it and makes `writes`, all in one step or not at all. They may use the ids of its
-    /// own entries. If one is refused, the lease counts as abandoned.
+    /// own entries. If one is refused, the lease counts as abandoned. If the space has no room
+    /// for them, it waits for as long as the lease lasts.
     pub fn complete_with<I: IntoIterator<Item = Write>>(
         self,
         writes: I,

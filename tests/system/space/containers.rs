@@ -246,3 +246,24 @@ fn a_bad_setting_is_refused_at_start() {
         }
     });
 }
+
+#[test]
+fn results_that_find_the_space_full_wait_for_room_and_use_no_attempt() {
+    with_capacity(5000, async |site @ Site { space, kit, .. }| {
+        space.write_all((0..4).map(task)).await.unwrap();
+        let (seen, listener) = Seen::new();
+        let fan_out = async move |job: Job<Task>| {
+            (0..10).for_each(|n| job.write(&Part { id: job.id * 10 + n, task: job.id }));
+            listener.add(job.id)
+        };
+        site.run(Container::new(space, Task::any()).deliver_to(fan_out)).await;
+        kit.advance(secs(300)).await;
+        let status = space.status().await.unwrap();
+        assert_eq!((status.leased, status.dead), (1, 0));
+        for _ in 0..40 {
+            let lease = space.take_within(Part::any(), secs(9)).await.unwrap().unwrap();
+            lease.complete().await.unwrap();
+        }
+        assert_eq!(seen.take(), [0, 1, 2, 3]);
+    });
+}

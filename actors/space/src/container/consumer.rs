@@ -284,7 +284,8 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
 async fn conclude(outcome: Outcome, run: &Run, grip: &mut Grip) -> Result<(), String> {
     let (why, settle) = match outcome {
         Outcome::Done => {
-            match async { grip.settle(Settle::Complete, puts(run.take_results())?).await }.await {
+            match async { grip.complete_by(run.deadline(), puts(run.take_results())?).await }.await
+            {
                 Ok(()) => return Ok(()),
                 Err(error) => {
                     let why = format!("it could not be completed: {error}");
