@@ -175,7 +175,7 @@ pub enum Access {
 pub struct Finding {
     /// A list for each part, or no lists.
     pub entries: Vec<Vec<Found>>,
-    /// The lease's token. Each is greater than all before it.
+    /// The lease's token, or 0 if nothing was taken. Each is greater than all before it.
     pub token: u64,
     /// Sets this space's revisions apart from another's.
     pub nonce: u64,

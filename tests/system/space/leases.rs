@@ -164,3 +164,31 @@ fn a_tuple_is_taken_whole_on_its_last_attempt_too() {
         }
     });
 }
+
+#[test]
+fn a_take_that_is_given_up_before_its_answer_uses_no_attempt() {
+    on_each_engine(async |Site { space, kit, .. }| {
+        for polls in 1..8 {
+            space.write(&task(polls)).await.unwrap();
+            let (taker, mut left) = (space.clone(), polls);
+            // A task of its own takes turns with the engine, so it leaves at each of its steps.
+            let impatient = tokio::task::spawn_local(async move {
+                let mut take = std::pin::pin!(taker.take(Task::any()));
+                std::future::poll_fn(|task| {
+                    left -= 1;
+                    task.waker().wake_by_ref();
+                    match take.as_mut().poll(task) {
+                        std::task::Poll::Pending if left == 0 => std::task::Poll::Ready(None),
+                        taken => taken.map(Result::unwrap),
+                    }
+                })
+                .await
+            });
+            let taken = impatient.await.unwrap();
+            kit.settle().await;
+            let lease = taken.or(space.take(Task::any()).await.unwrap()).expect("it is not leased");
+            assert_eq!(lease.attempt(), 1);
+            lease.complete().await.unwrap();
+        }
+    });
+}

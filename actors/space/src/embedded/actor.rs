@@ -19,7 +19,7 @@ use super::stored::Now;
 use super::table::{Limits, Table};
 use super::writes::Staged;
 use crate::SpaceError;
-use crate::engine::{Commit, Name, Put, Request, Settle, Watch};
+use crate::engine::{Commit, Finding, Name, Put, Request, Settle, Watch};
 use crate::value::micros;
 
 /// New entries go to the disk in writes of about this size.
@@ -40,7 +40,9 @@ pub(super) struct Engine {
     mark: Option<Mark>,
     keyspace: Option<Keyspace>,
     kept: Arc<Kept>,
-    /// Answers that rest on what is not on disk yet.
+    /// Takes whose leases are not on disk yet.
+    takes: Vec<(Finding, Answer<Finding>)>,
+    /// Other answers that rest on what is not on disk yet.
     answers: Vec<Box<dyn FnOnce()>>,
     /// Plain writes, which join the table only once the store has had room for them.
     intake: VecDeque<(Arc<[Put]>, Answer<()>)>,
@@ -74,13 +76,14 @@ impl Engine {
             Some(keyspace) => load(&mut table, keyspace).await?,
             None => (None, 0),
         };
-        let (answers, intake, unwritten, watchers, timer) = Default::default();
+        let (takes, answers, intake, unwritten, watchers, timer) = Default::default();
         Ok(Self {
             table,
             timeline,
             mark,
             keyspace,
             kept,
+            takes,
             answers,
             intake,
             unwritten,
@@ -102,10 +105,23 @@ impl Engine {
     }
 
     fn answer<T: 'static>(&mut self, reply: Answer<T>, result: Result<T, SpaceError>) {
-        if self.table.journal.as_ref().is_some_and(|journal| journal.has_unwritten()) {
+        if self.has_unwritten() {
             self.answers.push(Box::new(|| reply.send(result)));
         } else {
             reply.send(result);
+        }
+    }
+
+    fn has_unwritten(&self) -> bool {
+        self.table.journal.as_ref().is_some_and(|journal| journal.has_unwritten())
+    }
+
+    /// Gives a take its entries, or returns them if its caller has left and so never had them.
+    fn hand_over(&mut self, finding: Finding, reply: Answer<Finding>, now: Now) {
+        if reply.is_awaited() {
+            reply.send(Ok(finding));
+        } else {
+            self.table.settle(finding.token, Settle::Release, now);
         }
     }
 
@@ -121,7 +137,10 @@ impl Engine {
                 return cx.fail(error);
             }
             self.answers.drain(..).for_each(|answer| answer());
-            if self.intake.is_empty() {
+            for (finding, reply) in std::mem::take(&mut self.takes) {
+                self.hand_over(finding, reply, now);
+            }
+            if self.intake.is_empty() && !self.has_unwritten() {
                 break;
             }
         }
@@ -254,11 +273,13 @@ impl Actor for Engine {
             }
             Request::Find(find, reply) => {
                 let finding = self.table.find(find, now);
-                // A caller that has left never had the entries.
-                if !reply.is_awaited() {
-                    self.table.settle(finding.token, Settle::Release, now);
+                if finding.token == 0 {
+                    self.answer(reply, Ok(finding));
+                } else if self.has_unwritten() {
+                    self.takes.push((finding, reply));
+                } else {
+                    self.hand_over(finding, reply, now);
                 }
-                self.answer(reply, Ok(finding));
             }
             Request::Sweep(query, sweep, reply) => {
                 let count = self.table.sweep(&query, sweep, now);
