@@ -187,3 +187,13 @@ fn an_entry_that_no_longer_decodes_becomes_a_dead_letter_and_blocks_nothing() {
         );
     });
 }
+
+#[test]
+fn a_view_of_a_partition_that_the_space_lacks_is_an_error_and_not_empty() {
+    on_each_engine(async |Site { space, .. }| {
+        let view = space.partitions([1, 2]);
+        let refused = SpaceError::Refused("the space has partitions 0 to 1, got 2".into());
+        assert_eq!(view.read(Task::any()).await, Err(refused.clone()));
+        assert_eq!(view.count(Task::any()).await, Err(refused));
+    });
+}

@@ -271,6 +271,11 @@ impl Actor for Engine {
                     }
                 }
             }
+            Request::Find(find, reply)
+                if let Err(error) = self.table.check_partitions(find.partitions.as_deref()) =>
+            {
+                reply.send(Err(error));
+            }
             Request::Find(find, reply) => {
                 let finding = self.table.find(find, now);
                 if finding.token == 0 {
@@ -282,8 +287,9 @@ impl Actor for Engine {
                 }
             }
             Request::Sweep(query, sweep, reply) => {
-                let count = self.table.sweep(&query, sweep, now);
-                self.answer(reply, Ok(count));
+                let count =
+                    self.table.check_query(&query).map(|()| self.table.sweep(&query, sweep, now));
+                self.answer(reply, count);
             }
             Request::Watch(_, reply) if self.watchers.len() >= MOST_WATCHERS => {
                 reply.send(Err(SpaceError::Refused(format!(

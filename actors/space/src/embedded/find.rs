@@ -14,7 +14,7 @@ use super::table::{Kind, Table};
 use crate::condition::before;
 use crate::engine::{Access, Condition, Find, Finding, Part, Query, Subject, Test};
 use crate::handle::within;
-use crate::{Terms, Value};
+use crate::{SpaceError, Terms, Value};
 
 /// Each write keeps this many indexes of its type up to date. Beyond it, the least used one goes.
 const MOST_INDEXES: usize = 32;
@@ -89,6 +89,32 @@ fn plan(kind: &Kind, query: &Query, classes: &[u8]) -> (Shape, Vec<Key>) {
 }
 
 impl Table {
+    /// Refuses a partition that the space lacks, where nothing could ever be found.
+    pub fn check_partitions(&self, partitions: Option<&[u16]>) -> Result<(), SpaceError> {
+        partitions.into_iter().flatten().try_for_each(|n| self.check_partition((*n).into()))
+    }
+
+    /// The same for the partitions that `query` names.
+    pub fn check_query(&self, query: &Query) -> Result<(), SpaceError> {
+        query.conditions.iter().try_for_each(|condition| match condition {
+            Condition::Is(Subject::Partition, Test::In(options))
+                if let Some(Value::Int(greatest)) = options.last() =>
+            {
+                self.check_partition(*greatest)
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn check_partition(&self, partition: i128) -> Result<(), SpaceError> {
+        let last = self.limits.partitions - 1;
+        if partition > last.into() {
+            let rule = format!("the space has partitions 0 to {last}, got {partition}");
+            return Err(SpaceError::Refused(rule));
+        }
+        Ok(())
+    }
+
     /// Gives `visit` each entry that matches and has one of these `classes` of state, in order.
     pub fn walk(
         &mut self,
