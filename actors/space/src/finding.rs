@@ -39,6 +39,15 @@ impl<'a> Sought<'a> {
         Ok(Self { space, find })
     }
 
+    /// Refuses a selection that is always found, as a container would spin on it.
+    pub fn check_needs_an_entry(&self) -> Result<(), SpaceError> {
+        if self.find.parts.iter().all(|part| part.least == 0) {
+            let rule = "a container must receive at least one entry, got `exactly(0)`";
+            return Err(SpaceError::Refused(rule.into()));
+        }
+        Ok(())
+    }
+
     /// Has the take stand back for earlier entries in other contenders' partitions.
     pub fn contend(&mut self, contender: Option<u64>) -> Result<(), SpaceError> {
         // A contender that lacks the rest of its selection would hold the others up for ever.

@@ -267,3 +267,16 @@ fn results_that_find_the_space_full_wait_for_room_and_use_no_attempt() {
         assert_eq!(seen.take(), [0, 1, 2, 3]);
     });
 }
+
+#[test]
+fn a_container_that_would_repeat_itself_is_refused_at_start() {
+    on_each_engine(async |Site { space, system, .. }| {
+        let empty = Container::new(space, Task::any().exactly(0)).auto_start(false);
+        let readers = Container::new(space, Task::any().limit(9)).reading().consumers(1, 4);
+        for (container, cause) in [(empty, "at least one entry"), (readers, "one consumer")] {
+            let container = container.deliver_to(async |_: Job<Vec<Task>>| Outcome::Done);
+            let error = system.spawner().start("bad", container).await.unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    });
+}

@@ -174,6 +174,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             &selection,
             if *takes { Access::Take(space.terms) } else { Access::Read },
         )?;
+        sought.check_needs_an_entry()?;
         sought.contend(self.contender)?;
         self.is_contending = self.contender.is_some();
         let (since, within) = match sought.look::<S>().await? {

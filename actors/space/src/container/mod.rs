@@ -177,7 +177,10 @@ impl<S: Selection> Settings<S> {
         self.space.terms.check().map_err(|error| error.to_string())?;
         if !self.is_dynamic {
             Sought::new(&self.space, &self.template.lock()(), Access::Read)
-                .and_then(|mut sought| sought.contend(self.highest_first.then_some(0)))
+                .and_then(|mut sought| {
+                    sought.check_needs_an_entry()?;
+                    sought.contend(self.highest_first.then_some(0))
+                })
                 .map_err(|error| error.to_string())?;
         }
         if least == 0 || least > most || most > MOST_CONSUMERS {
@@ -188,6 +191,10 @@ impl<S: Selection> Settings<S> {
             Err("the run limit must be longer than 0s, got 0s".into())
         } else if self.highest_first && !self.takes {
             Err("`highest_first` decides who takes, so it cannot go with `reading`".into())
+        } else if !self.takes && most > 1 && !self.is_dynamic && self.trigger.is_none() {
+            Err(format!(
+                "`reading` by a fixed template needs one consumer, as each would read the same, got {most}"
+            ))
         } else {
             Ok(())
         }
