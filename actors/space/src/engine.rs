@@ -218,6 +218,9 @@ pub enum Sweep {
 pub struct Watch {
     /// The types that matter, or none for all.
     pub kinds: Vec<Name>,
+    /// If there are any, only a change that gives one of these a visible entry matters. An engine may
+    /// ignore them.
+    pub queries: Vec<Query>,
     /// The version that the caller has seen.
     pub since: u64,
     /// The longest wait. An engine may always answer sooner.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard_runtime::Clock;
 
-use crate::engine::{Access, Commit, Find, Finding, Name, Request, Settle};
+use crate::engine::{Access, Commit, Find, Finding, Name, Request, Settle, Test, Watch};
 use crate::lease::Grip;
 use crate::{Selection, SpaceError, SpaceHandle};
 
@@ -63,6 +63,19 @@ impl<'a> Sought<'a> {
         self.find.parts.iter().map(|part| part.query.kind.clone()).collect()
     }
 
+    /// The wait for a change, after the version `since`, that could give it something.
+    pub fn watch(&self, since: u64, within: Duration) -> Watch {
+        let queries = self.find.parts.iter().map(|part| &part.query);
+        // A rival's take matters to a contender, and an entry that is still too young sets a time.
+        let mut needs_every_change = self.find.contender.is_some();
+        for condition in queries.clone().flat_map(|query| &query.conditions) {
+            condition
+                .each_test(&mut |_, test| needs_every_change |= matches!(test, Test::OlderThan(_)));
+        }
+        let queries = queries.filter(|_| !needs_every_change).cloned().collect();
+        Watch { kinds: self.kinds(), queries, since, within }
+    }
+
     /// Looks once. Entries that cannot be read become dead letters, and it looks past them.
     pub async fn look<S: Selection>(&self) -> Result<Look<S::Output>, SpaceError> {
         loop {
@@ -102,7 +115,7 @@ impl<'a> Sought<'a> {
             if left.is_zero() {
                 return Ok(None);
             }
-            self.space.watch(self.kinds(), version, left.min(again_in)).await?;
+            self.space.watch_for(self.watch(version, left.min(again_in))).await?;
         }
     }
 }

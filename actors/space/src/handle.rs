@@ -246,7 +246,11 @@ impl SpaceHandle {
         since: u64,
         within: Duration,
     ) -> Result<u64, SpaceError> {
-        let watch = Watch { kinds, since, within: within.min(LONGEST_WATCH) };
+        self.watch_for(Watch { kinds, queries: Vec::new(), since, within }).await
+    }
+
+    pub(crate) async fn watch_for(&self, watch: Watch) -> Result<u64, SpaceError> {
+        let watch = Watch { within: watch.within.min(LONGEST_WATCH), ..watch };
         match self.ask(|reply| Request::Watch(watch, reply)).await {
             // The engine was restarted, so anything may have changed.
             Err(SpaceError::Unavailable(_)) if !self.engine.is_closed() => Ok(u64::MAX),

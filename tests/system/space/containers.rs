@@ -280,3 +280,32 @@ fn a_container_that_would_repeat_itself_is_refused_at_start() {
         }
     });
 }
+
+#[test]
+fn a_waiting_container_sleeps_through_entries_that_its_template_does_not_match() {
+    on_each_engine(async |site @ Site { space, kit, .. }| {
+        let (seen, listener) = Seen::new();
+        let urgent = Container::new(space, Task::any().gt("priority", 5));
+        let urgent =
+            site.run(urgent.deliver_to(async move |job: Job<Task>| listener.add(job.id))).await;
+        let turns = urgent.status().await.unwrap().turns;
+        for id in 0..20 {
+            space.write(&task(id)).await.unwrap();
+            space.take(Task::any()).await.unwrap().unwrap().complete().await.unwrap();
+        }
+        assert_eq!(urgent.status().await.unwrap().turns, turns);
+
+        // It wakes when one is written among many, and when one comes to the front of its group.
+        let grouped = |id, priority| Task { group: Some('g'), priority, ..task(id) };
+        space.write_all([grouped(1, 0), grouped(2, 9)]).await.unwrap();
+        space
+            .write_all((10..500).map(task).chain([Task { priority: 9, ..task(3) }]))
+            .await
+            .unwrap();
+        kit.settle().await;
+        assert_eq!(seen.take(), [3]);
+        space.take(Task::any().id(1)).await.unwrap().unwrap().complete().await.unwrap();
+        kit.settle().await;
+        assert_eq!(seen.take(), [2]);
+    });
+}

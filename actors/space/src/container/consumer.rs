@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, sleep_until};
 
 use super::{ContainerStatus, Job, Run, Settings, Triggered, Turn, Work};
-use crate::engine::{Access, Commit, Name, Settle};
+use crate::engine::{Access, Commit, Name, Settle, Watch};
 use crate::finding::{Look, Sought};
 use crate::handle::puts;
 use crate::lease::Grip;
@@ -68,11 +68,9 @@ pub(super) struct Consumer<S: Selection, W: Work<S::Output>> {
     is_contending: bool,
 }
 
-/// What a turn leaves to wait for: a change to these types, or to any, after this version.
-struct Idle {
-    kinds: Vec<Name>,
-    since: u64,
-    within: Duration,
+/// The wait for a change of any kind.
+fn any_change(since: u64, within: Duration) -> Watch {
+    Watch { kinds: Vec::new(), queries: Vec::new(), since, within }
 }
 
 impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
@@ -98,10 +96,11 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                     last_busy = clock.now();
                     None
                 }
-                Ok(Some(Idle { kinds, since, mut within })) => {
+                Ok(Some(mut watch)) => {
                     let ContainerStatus { consumers, busy, .. } = *crew.status.borrow();
                     if consumers > crew.settings.consumers.0.max(busy + 1) {
-                        within = within.min(SPARE_FOR.saturating_sub(clock.now() - last_busy));
+                        watch.within =
+                            watch.within.min(SPARE_FOR.saturating_sub(clock.now() - last_busy));
                         if clock.now() - last_busy >= SPARE_FOR {
                             break;
                         }
@@ -109,7 +108,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                     if std::mem::take(&mut has_trouble) {
                         crew.set_error(None);
                     }
-                    crew.unless_paused(crew.settings.space.watch(kinds, since, within))
+                    crew.unless_paused(crew.settings.space.watch_for(watch))
                         .await
                         .and_then(Result::err)
                         .map(BoxError::from)
@@ -143,7 +142,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
     }
 
     /// Gives what to wait for before the next turn, if anything.
-    async fn turn(&mut self) -> Result<Option<Idle>, BoxError> {
+    async fn turn(&mut self) -> Result<Option<Watch>, BoxError> {
         let crew = self.crew.clone();
         let Settings { space, template, trigger, is_dynamic, takes, .. } = &*crew.settings;
         let (mut selection, mut triggered_at) = (template.lock()(), None);
@@ -165,7 +164,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             };
             if let Some(within) = within {
                 self.withdraw().await;
-                return Ok(Some(Idle { kinds: Vec::new(), since, within }));
+                return Ok(Some(any_change(since, within)));
             }
         }
 
@@ -193,8 +192,11 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                 }
             }
         };
-        let kinds = if triggered_at.is_some() || *is_dynamic { Vec::new() } else { sought.kinds() };
-        Ok(Some(Idle { kinds, since: triggered_at.unwrap_or(since), within: within.min(longest) }))
+        Ok(Some(if triggered_at.is_some() || *is_dynamic {
+            any_change(triggered_at.unwrap_or(since), within.min(longest))
+        } else {
+            sought.watch(since, within)
+        }))
     }
 
     /// Waits until a read could give something else, which for a template that varies is at any turn.

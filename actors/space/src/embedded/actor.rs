@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use callboard_runtime::{Actor, BoxError, Clock, Context, Handle, Health, Reply, Report, Timer};
 use callboard_store::queue::random_id;
-use callboard_store::timeline::{Stamp, Timeline};
+use callboard_store::timeline::Timeline;
 use callboard_store::{Keyspace, StoreError};
 use parking_lot::Mutex;
 
@@ -17,16 +17,16 @@ use super::journal::Mark;
 use super::load::load;
 use super::stored::Now;
 use super::table::{Limits, Table};
+use super::watchers::Watchers;
 use super::writes::Staged;
 use crate::SpaceError;
-use crate::engine::{Commit, Finding, Name, Put, Request, Settle, Watch};
+use crate::engine::{Commit, Finding, Put, Request, Settle};
 use crate::value::micros;
 
 /// New entries go to the disk in writes of about this size.
 const WRITE_BYTES: usize = 16 << 20;
 /// The least that a commit may move from the front of the journal.
 const MOVED_BYTES: u64 = 1 << 20;
-const MOST_WATCHERS: usize = 65_536;
 
 type Answer<T> = Reply<Result<T, SpaceError>>;
 
@@ -48,16 +48,9 @@ pub(super) struct Engine {
     intake: VecDeque<(Arc<[Put]>, Answer<()>)>,
     /// The bytes that have come since the last write.
     unwritten: usize,
-    watchers: Vec<Watcher>,
+    watchers: Watchers,
     timer: Timer,
     lost_rows: u64,
-}
-
-struct Watcher {
-    kinds: Vec<Name>,
-    since: u64,
-    until: Stamp,
-    reply: Answer<u64>,
 }
 
 impl Engine {
@@ -144,29 +137,9 @@ impl Engine {
                 break;
             }
         }
-        let now = self.now(cx).stamp;
-        let table = &self.table;
-        let changed =
-            |name: &Name| table.kind_of_name.get(name).map_or(0, |kind| table.kinds[*kind].changed);
-        let latest =
-            |watcher: &Watcher| watcher.kinds.iter().map(changed).max().unwrap_or(table.version);
-        let is_over = |watcher: &mut Watcher| {
-            latest(watcher) > watcher.since
-                || watcher.since > table.version
-                || watcher.until <= now
-                || !watcher.reply.is_awaited()
-        };
-        self.watchers.extract_if(.., is_over).for_each(|watcher| {
-            // A version from another incarnation, whose clock was ahead, tells nothing.
-            let version = if watcher.since > table.version { u64::MAX } else { latest(&watcher) };
-            watcher.reply.send(Ok(version));
-        });
-        let next = self
-            .watchers
-            .iter()
-            .map(|watcher| watcher.until)
-            .chain(table.timers.first().map(|(at, _)| *at))
-            .min();
+        let now = self.now(cx);
+        let next = self.watchers.wake(&mut self.table, now);
+        let next = next.into_iter().chain(self.table.timers.first().map(|(at, _)| *at)).min();
         let next = next.map(|at| self.timeline(cx).instant(at));
         self.timer.set(
             next,
@@ -291,14 +264,7 @@ impl Actor for Engine {
                     self.table.check_query(&query).map(|()| self.table.sweep(&query, sweep, now));
                 self.answer(reply, count);
             }
-            Request::Watch(_, reply) if self.watchers.len() >= MOST_WATCHERS => {
-                reply.send(Err(SpaceError::Refused(format!(
-                    "{MOST_WATCHERS} callers are waiting on the space already"
-                ))));
-            }
-            Request::Watch(Watch { kinds, since, within }, reply) => {
-                self.watchers.push(Watcher { kinds, since, until: now.after(within), reply });
-            }
+            Request::Watch(watch, reply) => self.watchers.add(watch, reply, now),
             Request::Status(reply) => self.answer(reply, Ok(self.table.status())),
         }
         if self.unwritten >= WRITE_BYTES {
@@ -351,7 +317,7 @@ impl Actor for Engine {
             .field("expired", status.expired);
         let report = report.field("bytes", status.bytes).field("capacity", self.table.limits.bytes);
         self.table.kinds.iter().fold(
-            report.field("waiting callers", self.watchers.len()),
+            report.field("waiting callers", self.watchers.count()),
             |report, kind| {
                 let figures = Report::default()
                     .field("entries", kind.ids.len())

@@ -44,7 +44,7 @@ fn clock(subject: &Subject, now: Now) -> i64 {
     if *subject == Subject::Written { micros(now.stamp) } else { now.wall }
 }
 
-fn holds(conditions: &[Condition], kind: &Kind, entry: &Stored, now: Now) -> bool {
+pub(super) fn holds(conditions: &[Condition], kind: &Kind, entry: &Stored, now: Now) -> bool {
     conditions.iter().all(|condition| match condition {
         Condition::Id(id) => **id == *entry.id,
         Condition::Is(subject, test) => {

@@ -11,6 +11,7 @@ mod leases;
 mod load;
 mod stored;
 mod table;
+mod watchers;
 mod writes;
 
 use std::path::PathBuf;

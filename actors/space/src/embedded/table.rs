@@ -10,6 +10,7 @@ use super::index::Index;
 use super::journal::Journal;
 use super::leases::Held;
 use super::stored::{Now, Progress, State, Stored};
+use super::watchers::Arrivals;
 use crate::engine::Name;
 use crate::{SpaceStatus, partition_of};
 
@@ -26,6 +27,7 @@ pub(super) struct Table {
     pub counter: u64,
     /// Rises with every change.
     pub version: u64,
+    pub arrivals: Arrivals,
     pub kinds: Vec<Kind>,
     pub kind_of_name: HashMap<Name, usize>,
     pub slots: Slots,
@@ -112,6 +114,7 @@ impl Table {
             nonce,
             counter,
             version,
+            arrivals: Arrivals::default(),
             kinds,
             kind_of_name,
             slots,
@@ -244,6 +247,9 @@ impl Table {
         let (kind, state) = (&mut self.kinds[entry.kind], entry.progress.state);
         self.version += 1;
         kind.changed = self.version;
+        if is_in {
+            self.arrivals.note(slot, state, self.version);
+        }
         for index in &mut kind.indexes {
             match index.shape.key(entry) {
                 Some(key) if is_in => drop(index.slots.insert(key, slot)),
