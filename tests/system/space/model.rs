@@ -36,8 +36,11 @@ fn among_concurrent_takers_no_entry_is_lost_or_completed_twice_and_groups_keep_t
             };
             let taker = async |n: u64| {
                 let mut random = fastrand::Rng::with_seed(seed * 100 + n);
-                let template =
-                    if n % 2 == 0 { Task::any() } else { Task::any().highest_first("priority") };
+                let template = if n.is_multiple_of(2) {
+                    Task::any()
+                } else {
+                    Task::any().highest_first("priority")
+                };
                 while let Some(lease) = space
                     .take_within(template.clone().limit(random.usize(1..4)), secs(60))
                     .await

@@ -24,12 +24,13 @@ const REALS: [f64; 6] = [-1e300, -0.5, -0.0, 0.0, 1e-300, 2.0];
 const TEXTS: [&str; 7] = ["", "B", "a", "a%", "ab", "b", "é"];
 
 type Filter = Box<dyn Fn(&Row) -> bool>;
+type Getter<T> = fn(&Row) -> Option<T>;
 
 /// A random condition on one field, and the same as plain Rust.
 fn condition<T: Field + PartialOrd + Clone + 'static>(
     random: &mut fastrand::Rng,
     template: Template<Row>,
-    (name, get, pool): (&str, fn(&Row) -> Option<T>, &[T]),
+    (name, get, pool): (&str, Getter<T>, &[T]),
 ) -> (Template<Row>, Filter) {
     let [a, b] = [(); 2].map(|()| pool[random.usize(..pool.len())].clone());
     let (template, holds): (_, fn(&T, &T, &T) -> bool) = match random.u8(..8) {
