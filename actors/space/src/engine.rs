@@ -47,8 +47,8 @@ pub fn partition_of(route: &str, partitions: u16) -> u16 {
 pub struct Commit {
     /// A lease's token, and what becomes of it. If it is lost, nothing changes.
     pub lease: Option<(u64, Settle)>,
-    /// Entries to write, after that.
-    pub puts: Vec<Put>,
+    /// Entries to write, after that. The caller keeps them too, in case the space is full.
+    pub puts: Arc<[Put]>,
     /// Entries that cannot be read, and so become dead letters.
     pub condemned: Vec<Condemned>,
     /// A contender that no longer has a free consumer.
@@ -79,13 +79,13 @@ pub struct Put {
     /// What `values` are.
     pub columns: Cow<'static, [Column]>,
     /// Its id.
-    pub id: String,
+    pub id: Arc<str>,
     /// Its routing key, if that is not its id.
-    pub route: Option<String>,
+    pub route: Option<Arc<str>>,
     /// Its FIFO group.
-    pub group: Option<String>,
+    pub group: Option<Arc<str>>,
     /// Its indexed fields.
-    pub values: Vec<Value>,
+    pub values: Arc<[Value]>,
     /// The whole of it, as MessagePack with named fields.
     pub payload: Bytes,
     /// How long it is hidden.
@@ -163,8 +163,8 @@ pub struct Find {
 pub enum Access {
     /// Those that are visible and not leased are read.
     Read,
-    /// Those that are also first in their group are leased, which counts as an attempt. Where a
-    /// part may have one entry or more, an entry on its last attempt is taken alone.
+    /// Those that are also first in their group are leased, which counts as an attempt. Where the
+    /// only part may have one entry or more, an entry on its last attempt is taken alone.
     Take(Terms),
     /// Dead letters are read.
     Dead,
@@ -175,7 +175,7 @@ pub enum Access {
 pub struct Finding {
     /// A list for each part, or no lists.
     pub entries: Vec<Vec<Found>>,
-    /// The lease's token. Each is greater than all before it.
+    /// The lease's token, or 0 if nothing was taken. Each is greater than all before it.
     pub token: u64,
     /// Sets this space's revisions apart from another's.
     pub nonce: u64,
@@ -218,6 +218,9 @@ pub enum Sweep {
 pub struct Watch {
     /// The types that matter, or none for all.
     pub kinds: Vec<Name>,
+    /// If there are any, only a change that gives one of these a visible entry matters. An engine may
+    /// ignore them.
+    pub queries: Vec<Query>,
     /// The version that the caller has seen.
     pub since: u64,
     /// The longest wait. An engine may always answer sooner.

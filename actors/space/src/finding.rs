@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard_runtime::Clock;
 
-use crate::engine::{Access, Commit, Find, Finding, Name, Request, Settle};
+use crate::engine::{Access, Commit, Find, Finding, Name, Request, Settle, Test, Watch};
 use crate::lease::Grip;
 use crate::{Selection, SpaceError, SpaceHandle};
 
@@ -39,6 +39,15 @@ impl<'a> Sought<'a> {
         Ok(Self { space, find })
     }
 
+    /// Refuses a selection that is always found, as a container would spin on it.
+    pub fn check_needs_an_entry(&self) -> Result<(), SpaceError> {
+        if self.find.parts.iter().all(|part| part.least == 0) {
+            let rule = "a container must receive at least one entry, got `exactly(0)`";
+            return Err(SpaceError::Refused(rule.into()));
+        }
+        Ok(())
+    }
+
     /// Has the take stand back for earlier entries in other contenders' partitions.
     pub fn contend(&mut self, contender: Option<u64>) -> Result<(), SpaceError> {
         // A contender that lacks the rest of its selection would hold the others up for ever.
@@ -52,6 +61,19 @@ impl<'a> Sought<'a> {
 
     pub fn kinds(&self) -> Vec<Name> {
         self.find.parts.iter().map(|part| part.query.kind.clone()).collect()
+    }
+
+    /// The wait for a change, after the version `since`, that could give it something.
+    pub fn watch(&self, since: u64, within: Duration) -> Watch {
+        let queries = self.find.parts.iter().map(|part| &part.query);
+        // A rival's take matters to a contender, and an entry that is still too young sets a time.
+        let mut needs_every_change = self.find.contender.is_some();
+        for condition in queries.clone().flat_map(|query| &query.conditions) {
+            condition
+                .each_test(&mut |_, test| needs_every_change |= matches!(test, Test::OlderThan(_)));
+        }
+        let queries = queries.filter(|_| !needs_every_change).cloned().collect();
+        Watch { kinds: self.kinds(), queries, since, within }
     }
 
     /// Looks once. Entries that cannot be read become dead letters, and it looks past them.
@@ -93,7 +115,7 @@ impl<'a> Sought<'a> {
             if left.is_zero() {
                 return Ok(None);
             }
-            self.space.watch(self.kinds(), version, left.min(again_in)).await?;
+            self.space.watch_for(self.watch(version, left.min(again_in))).await?;
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use callboard_runtime::{ActorHandle, Handle, Reply};
+use callboard_runtime::{ActorHandle, Clock, Handle, Reply};
 
 use crate::engine::{
-    Access, Commit, Condition, Find, Found, Put, Request, Subject, Sweep, Test, Watch,
+    Access, Commit, Condition, Find, Found, Name, Put, Request, Subject, Sweep, Test, Watch,
 };
 use crate::finding::{LONGEST_WATCH, Sought};
 use crate::{Entry, Lease, Selection, SpaceError, SpaceStatus, Template, Terms, Value, Write};
@@ -106,17 +106,38 @@ impl SpaceHandle {
         async { self.commit(Commit { puts: puts?, ..Commit::default() }).await }
     }
 
-    async fn put(&self, puts: Result<Vec<Put>, SpaceError>) -> Result<(), SpaceError> {
-        let (puts, mut since) = (puts?, 0);
+    async fn put(&self, puts: Result<Arc<[Put]>, SpaceError>) -> Result<(), SpaceError> {
+        self.commit_with_room(Commit { puts: puts?, ..Commit::default() }, None).await
+    }
+
+    /// Tries `commit` again while the space is full, up to `deadline`.
+    pub(crate) async fn commit_with_room(
+        &self,
+        commit: Commit,
+        deadline: Option<Instant>,
+    ) -> Result<(), SpaceError> {
+        let mut since = 0;
         loop {
-            match self.commit(Commit { puts: puts.clone(), ..Commit::default() }).await {
-                // Room on a disk can come with no change to the space.
-                Err(SpaceError::Full) => {
-                    since = self.watch(Vec::new(), since, Duration::from_secs(1)).await? % u64::MAX
+            match self.commit(commit.clone()).await {
+                Err(SpaceError::Full) if deadline.is_none_or(|at| Clock::default().now() < at) => {
+                    since = self.await_room(commit.puts.len(), since).await?;
                 }
                 done => return done,
             }
         }
+    }
+
+    /// Waits until `count` writes that found the space full are worth trying again. `since` is what
+    /// it gave last time, or 0.
+    async fn await_room(&self, count: usize, since: u64) -> Result<u64, SpaceError> {
+        // Checking a large write at every change would hold up the workers who are making room.
+        if count >= 100 {
+            // No type has this name. The engine keeps the time, as the caller may have no runtime.
+            let unchanging = vec![Name::default()];
+            self.watch(unchanging, since, Duration::from_millis(count as u64 / 100)).await?;
+        }
+        // Room on a disk can come with no change to the space.
+        Ok(self.watch(Vec::new(), since, Duration::from_secs(1)).await? % u64::MAX)
     }
 
     /// What `selection` finds now. Entries that are leased, hidden or dead are not seen.
@@ -221,11 +242,15 @@ impl SpaceHandle {
     /// Waits for a change to `kinds` after the version `since`, and gives the version then.
     pub(crate) async fn watch(
         &self,
-        kinds: Vec<crate::engine::Name>,
+        kinds: Vec<Name>,
         since: u64,
         within: Duration,
     ) -> Result<u64, SpaceError> {
-        let watch = Watch { kinds, since, within: within.min(LONGEST_WATCH) };
+        self.watch_for(Watch { kinds, queries: Vec::new(), since, within }).await
+    }
+
+    pub(crate) async fn watch_for(&self, watch: Watch) -> Result<u64, SpaceError> {
+        let watch = Watch { within: watch.within.min(LONGEST_WATCH), ..watch };
         match self.ask(|reply| Request::Watch(watch, reply)).await {
             // The engine was restarted, so anything may have changed.
             Err(SpaceError::Unavailable(_)) if !self.engine.is_closed() => Ok(u64::MAX),
@@ -247,7 +272,7 @@ pub(crate) fn within(partitions: &[u16]) -> Condition {
     Condition::Is(Subject::Partition, Test::In(numbers.collect()))
 }
 
-pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Vec<Put>, SpaceError> {
+pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Arc<[Put]>, SpaceError> {
     let mut bytes = 0;
     let checked = writes.into_iter().enumerate().map(|(count, Write(put))| {
         let put = put?;
@@ -260,7 +285,7 @@ pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Vec<Put>, 
         }
         Ok(put)
     });
-    checked.collect()
+    checked.collect::<Result<Vec<_>, _>>().map(Arc::from)
 }
 
 impl fmt::Debug for SpaceHandle {

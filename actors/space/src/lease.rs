@@ -1,9 +1,10 @@
 //! Holding entries while they are worked on.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use callboard_runtime::Reply;
 
@@ -50,14 +51,42 @@ impl Grip {
         self.space.commit(Commit { lease: Some((token, Settle::Renew)), ..Commit::default() }).await
     }
 
-    /// If the writes are refused, the lease is still held.
-    pub async fn settle(&mut self, settle: Settle, puts: Vec<Put>) -> Result<(), SpaceError> {
-        let lease = self.token.map(|token| (token, settle));
-        if lease.is_some() || !puts.is_empty() {
-            self.space.commit(Commit { lease, puts, ..Commit::default() }).await?;
+    /// If the writes are refused, the lease is still held. While they find the space full it waits,
+    /// until the lease runs out.
+    pub async fn settle(&mut self, settle: Settle, puts: Arc<[Put]>) -> Result<(), SpaceError> {
+        let Some(token) = self.token else { return Ok(()) };
+        let lease = Some((token, settle));
+        self.space.commit_with_room(Commit { lease, puts, ..Commit::default() }, None).await?;
+        self.token = None;
+        Ok(())
+    }
+
+    /// Completes it, and keeps it while `puts` wait for room, up to `deadline`.
+    pub async fn complete_by(
+        &mut self,
+        deadline: Instant,
+        puts: Arc<[Put]>,
+    ) -> Result<(), SpaceError> {
+        let lease = self.token.map(|token| (token, Settle::Complete));
+        if lease.is_none() && puts.is_empty() {
+            return Ok(());
+        }
+        let commit = Commit { lease, puts, ..Commit::default() };
+        tokio::select! {
+            biased;
+            done = self.space.commit_with_room(commit, Some(deadline)) => done?,
+            never = self.keep_renewed() => match never {},
         }
         self.token = None;
         Ok(())
+    }
+
+    /// Leaves it to the completion to say that the lease is lost, as that may be what ended it.
+    async fn keep_renewed(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(self.space.terms.lease / 3).await;
+            let _ = self.renew().await;
+        }
     }
 }
 
@@ -98,11 +127,12 @@ impl<V> Lease<V> {
 
     /// Removes its entries for good, and gives them. It fails if the lease is lost.
     pub async fn complete(self) -> Result<V, SpaceError> {
-        self.settle(Settle::Complete, Ok(Vec::new())).await
+        self.settle(Settle::Complete, Ok(Arc::default())).await
     }
 
     /// Completes it and makes `writes`, all in one step or not at all. They may use the ids of its
-    /// own entries. If one is refused, the lease counts as abandoned.
+    /// own entries. If one is refused, the lease counts as abandoned. If the space has no room
+    /// for them, it waits for as long as the lease lasts.
     pub fn complete_with<I: IntoIterator<Item = Write>>(
         self,
         writes: I,
@@ -112,7 +142,7 @@ impl<V> Lease<V> {
 
     /// Returns its entries after a backoff, or makes them dead letters if this was their last attempt.
     pub async fn fail(self, why: impl Into<String>) -> Result<(), SpaceError> {
-        self.settle(Settle::Fail(why.into(), None), Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Fail(why.into(), None), Ok(Arc::default())).await.map(drop)
     }
 
     /// Like [`fail`](Self::fail), with `wait` in place of the backoff.
@@ -121,23 +151,23 @@ impl<V> Lease<V> {
         wait: Duration,
         why: impl Into<String>,
     ) -> Result<(), SpaceError> {
-        self.settle(Settle::Fail(why.into(), Some(wait)), Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Fail(why.into(), Some(wait)), Ok(Arc::default())).await.map(drop)
     }
 
     /// Makes its entries dead letters.
     pub async fn reject(self, why: impl Into<String>) -> Result<(), SpaceError> {
-        self.settle(Settle::Reject(why.into()), Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Reject(why.into()), Ok(Arc::default())).await.map(drop)
     }
 
     /// Returns its entries at once, as if they had not been taken.
     pub async fn release(self) -> Result<(), SpaceError> {
-        self.settle(Settle::Release, Ok(Vec::new())).await.map(drop)
+        self.settle(Settle::Release, Ok(Arc::default())).await.map(drop)
     }
 
     async fn settle(
         mut self,
         settle: Settle,
-        puts: Result<Vec<Put>, SpaceError>,
+        puts: Result<Arc<[Put]>, SpaceError>,
     ) -> Result<V, SpaceError> {
         self.grip.settle(settle, puts?).await.map(|()| self.value)
     }

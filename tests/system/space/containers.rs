@@ -246,3 +246,66 @@ fn a_bad_setting_is_refused_at_start() {
         }
     });
 }
+
+#[test]
+fn results_that_find_the_space_full_wait_for_room_and_use_no_attempt() {
+    with_capacity(5000, async |site @ Site { space, kit, .. }| {
+        space.write_all((0..4).map(task)).await.unwrap();
+        let (seen, listener) = Seen::new();
+        let fan_out = async move |job: Job<Task>| {
+            (0..10).for_each(|n| job.write(&Part { id: job.id * 10 + n, task: job.id }));
+            listener.add(job.id)
+        };
+        site.run(Container::new(space, Task::any()).deliver_to(fan_out)).await;
+        kit.advance(secs(300)).await;
+        let status = space.status().await.unwrap();
+        assert_eq!((status.leased, status.dead), (1, 0));
+        for _ in 0..40 {
+            let lease = space.take_within(Part::any(), secs(9)).await.unwrap().unwrap();
+            lease.complete().await.unwrap();
+        }
+        assert_eq!(seen.take(), [0, 1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_container_that_would_repeat_itself_is_refused_at_start() {
+    on_each_engine(async |Site { space, system, .. }| {
+        let empty = Container::new(space, Task::any().exactly(0)).auto_start(false);
+        let readers = Container::new(space, Task::any().limit(9)).reading().consumers(1, 4);
+        for (container, cause) in [(empty, "at least one entry"), (readers, "one consumer")] {
+            let container = container.deliver_to(async |_: Job<Vec<Task>>| Outcome::Done);
+            let error = system.spawner().start("bad", container).await.unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    });
+}
+
+#[test]
+fn a_waiting_container_sleeps_through_entries_that_its_template_does_not_match() {
+    on_each_engine(async |site @ Site { space, kit, .. }| {
+        let (seen, listener) = Seen::new();
+        let urgent = Container::new(space, Task::any().gt("priority", 5));
+        let urgent =
+            site.run(urgent.deliver_to(async move |job: Job<Task>| listener.add(job.id))).await;
+        let turns = urgent.status().await.unwrap().turns;
+        for id in 0..20 {
+            space.write(&task(id)).await.unwrap();
+            space.take(Task::any()).await.unwrap().unwrap().complete().await.unwrap();
+        }
+        assert_eq!(urgent.status().await.unwrap().turns, turns);
+
+        // It wakes when one is written among many, and when one comes to the front of its group.
+        let grouped = |id, priority| Task { group: Some('g'), priority, ..task(id) };
+        space.write_all([grouped(1, 0), grouped(2, 9)]).await.unwrap();
+        space
+            .write_all((10..500).map(task).chain([Task { priority: 9, ..task(3) }]))
+            .await
+            .unwrap();
+        kit.settle().await;
+        assert_eq!(seen.take(), [3]);
+        space.take(Task::any().id(1)).await.unwrap().unwrap().complete().await.unwrap();
+        kit.settle().await;
+        assert_eq!(seen.take(), [2]);
+    });
+}

@@ -263,3 +263,37 @@ fn a_space_stored_in_each_format_is_read_whole() {
         }
     });
 }
+
+#[test]
+fn reading_a_space_of_dead_letters_with_long_reasons_writes_nothing() {
+    testkit::run(async |_| {
+        let disk = Disk::default();
+        let (_system, space) = on_disk(&disk).await;
+        space.write_all((0..3000).map(|id| Part { id, task: 0 })).await.unwrap();
+        let lease = space.take(Part::any().limit(3000)).await.unwrap().unwrap();
+        lease.reject("x".repeat(1024)).await.unwrap();
+        let mut syncs = Vec::new();
+        for _ in 0..10 {
+            assert_eq!(space.status().await.unwrap().dead, 3000);
+            syncs.push(disk.platter().syncs);
+        }
+        assert_eq!(syncs[5], syncs[9], "{syncs:?}");
+    });
+}
+
+#[test]
+fn the_room_that_updates_free_in_a_full_store_is_given_to_the_next_writer() {
+    testkit::run(async |_| {
+        let (_system, space) = on_disk(&Disk::default()).await;
+        let (large, mut count) = (|id| Task { note: "x".repeat(50_000), ..task(id) }, 0);
+        while space.try_apply([Write::new(&large(count))]).await != Err(SpaceError::Full) {
+            count += 1;
+        }
+        space.clear(Task::any()).await.unwrap();
+        let most = count * 2 / 3;
+        space.write_all((0..most).map(large)).await.unwrap();
+        space.apply((0..most).map(|id| Write::update(&task(id)))).await.unwrap();
+        let written = tokio::time::timeout(secs(60), space.write_all((most..2 * most).map(large)));
+        assert_eq!(written.await, Ok(Ok(())));
+    });
+}

@@ -150,3 +150,45 @@ fn dead_letters_keep_their_ids_and_outlast_lifetimes_until_replayed_or_purged() 
         assert_eq!(space.take(Task::any()).await.unwrap().unwrap().attempt(), 1);
     });
 }
+
+#[test]
+fn a_tuple_is_taken_whole_on_its_last_attempt_too() {
+    on_each_engine(async |Site { space, .. }| {
+        space.write(&task(1)).await.unwrap();
+        space.write_all((0..4).map(|id| Part { id, task: 1 })).await.unwrap();
+        for attempt in 1..=BRISK.attempts {
+            let whole = (Task::any().id(1), Part::any().eq("task", 1).limit(100));
+            let lease = space.take(whole).await.unwrap().unwrap();
+            assert_eq!((lease.attempt(), lease.1.len()), (attempt, 4));
+            lease.fail("not yet").await.unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_take_that_is_given_up_before_its_answer_uses_no_attempt() {
+    on_each_engine(async |Site { space, kit, .. }| {
+        for polls in 1..8 {
+            space.write(&task(polls)).await.unwrap();
+            let (taker, mut left) = (space.clone(), polls);
+            // A task of its own takes turns with the engine, so it leaves at each of its steps.
+            let impatient = tokio::task::spawn_local(async move {
+                let mut take = std::pin::pin!(taker.take(Task::any()));
+                std::future::poll_fn(|task| {
+                    left -= 1;
+                    task.waker().wake_by_ref();
+                    match take.as_mut().poll(task) {
+                        std::task::Poll::Pending if left == 0 => std::task::Poll::Ready(None),
+                        taken => taken.map(Result::unwrap),
+                    }
+                })
+                .await
+            });
+            let taken = impatient.await.unwrap();
+            kit.settle().await;
+            let lease = taken.or(space.take(Task::any()).await.unwrap()).expect("it is not leased");
+            assert_eq!(lease.attempt(), 1);
+            lease.complete().await.unwrap();
+        }
+    });
+}

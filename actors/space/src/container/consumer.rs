@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, sleep_until};
 
 use super::{ContainerStatus, Job, Run, Settings, Triggered, Turn, Work};
-use crate::engine::{Access, Commit, Name, Settle};
+use crate::engine::{Access, Commit, Name, Settle, Watch};
 use crate::finding::{Look, Sought};
 use crate::handle::puts;
 use crate::lease::Grip;
@@ -68,11 +68,9 @@ pub(super) struct Consumer<S: Selection, W: Work<S::Output>> {
     is_contending: bool,
 }
 
-/// What a turn leaves to wait for: a change to these types, or to any, after this version.
-struct Idle {
-    kinds: Vec<Name>,
-    since: u64,
-    within: Duration,
+/// The wait for a change of any kind.
+fn any_change(since: u64, within: Duration) -> Watch {
+    Watch { kinds: Vec::new(), queries: Vec::new(), since, within }
 }
 
 impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
@@ -98,10 +96,11 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                     last_busy = clock.now();
                     None
                 }
-                Ok(Some(Idle { kinds, since, mut within })) => {
+                Ok(Some(mut watch)) => {
                     let ContainerStatus { consumers, busy, .. } = *crew.status.borrow();
                     if consumers > crew.settings.consumers.0.max(busy + 1) {
-                        within = within.min(SPARE_FOR.saturating_sub(clock.now() - last_busy));
+                        watch.within =
+                            watch.within.min(SPARE_FOR.saturating_sub(clock.now() - last_busy));
                         if clock.now() - last_busy >= SPARE_FOR {
                             break;
                         }
@@ -109,7 +108,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                     if std::mem::take(&mut has_trouble) {
                         crew.set_error(None);
                     }
-                    crew.unless_paused(crew.settings.space.watch(kinds, since, within))
+                    crew.unless_paused(crew.settings.space.watch_for(watch))
                         .await
                         .and_then(Result::err)
                         .map(BoxError::from)
@@ -143,7 +142,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
     }
 
     /// Gives what to wait for before the next turn, if anything.
-    async fn turn(&mut self) -> Result<Option<Idle>, BoxError> {
+    async fn turn(&mut self) -> Result<Option<Watch>, BoxError> {
         let crew = self.crew.clone();
         let Settings { space, template, trigger, is_dynamic, takes, .. } = &*crew.settings;
         let (mut selection, mut triggered_at) = (template.lock()(), None);
@@ -165,7 +164,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             };
             if let Some(within) = within {
                 self.withdraw().await;
-                return Ok(Some(Idle { kinds: Vec::new(), since, within }));
+                return Ok(Some(any_change(since, within)));
             }
         }
 
@@ -174,6 +173,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             &selection,
             if *takes { Access::Take(space.terms) } else { Access::Read },
         )?;
+        sought.check_needs_an_entry()?;
         sought.contend(self.contender)?;
         self.is_contending = self.contender.is_some();
         let (since, within) = match sought.look::<S>().await? {
@@ -192,8 +192,11 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                 }
             }
         };
-        let kinds = if triggered_at.is_some() || *is_dynamic { Vec::new() } else { sought.kinds() };
-        Ok(Some(Idle { kinds, since: triggered_at.unwrap_or(since), within: within.min(longest) }))
+        Ok(Some(if triggered_at.is_some() || *is_dynamic {
+            any_change(triggered_at.unwrap_or(since), within.min(longest))
+        } else {
+            sought.watch(since, within)
+        }))
     }
 
     /// Waits until a read could give something else, which for a template that varies is at any turn.
@@ -284,7 +287,8 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
 async fn conclude(outcome: Outcome, run: &Run, grip: &mut Grip) -> Result<(), String> {
     let (why, settle) = match outcome {
         Outcome::Done => {
-            match async { grip.settle(Settle::Complete, puts(run.take_results())?).await }.await {
+            match async { grip.complete_by(run.deadline(), puts(run.take_results())?).await }.await
+            {
                 Ok(()) => return Ok(()),
                 Err(error) => {
                     let why = format!("it could not be completed: {error}");
@@ -297,6 +301,6 @@ async fn conclude(outcome: Outcome, run: &Run, grip: &mut Grip) -> Result<(), St
         Outcome::Reject(why) => (why.clone(), Settle::Reject(why)),
     };
     // If this fails, the lease is lost or will run out, which comes to the same.
-    let _ = grip.settle(settle, Vec::new()).await;
+    let _ = grip.settle(settle, Arc::default()).await;
     Err(why)
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use callboard_runtime::{Actor, BoxError, Clock, Context, Handle, Health, Reply, Report, Timer};
 use callboard_store::queue::random_id;
-use callboard_store::timeline::{Stamp, Timeline};
+use callboard_store::timeline::Timeline;
 use callboard_store::{Keyspace, StoreError};
 use parking_lot::Mutex;
 
@@ -17,16 +17,16 @@ use super::journal::Mark;
 use super::load::load;
 use super::stored::Now;
 use super::table::{Limits, Table};
+use super::watchers::Watchers;
 use super::writes::Staged;
 use crate::SpaceError;
-use crate::engine::{Commit, Name, Put, Request, Settle, Watch};
+use crate::engine::{Commit, Finding, Put, Request, Settle};
 use crate::value::micros;
 
 /// New entries go to the disk in writes of about this size.
 const WRITE_BYTES: usize = 16 << 20;
 /// The least that a commit may move from the front of the journal.
 const MOVED_BYTES: u64 = 1 << 20;
-const MOST_WATCHERS: usize = 65_536;
 
 type Answer<T> = Reply<Result<T, SpaceError>>;
 
@@ -40,22 +40,17 @@ pub(super) struct Engine {
     mark: Option<Mark>,
     keyspace: Option<Keyspace>,
     kept: Arc<Kept>,
-    /// Answers that rest on what is not on disk yet.
+    /// Takes whose leases are not on disk yet.
+    takes: Vec<(Finding, Answer<Finding>)>,
+    /// Other answers that rest on what is not on disk yet.
     answers: Vec<Box<dyn FnOnce()>>,
     /// Plain writes, which join the table only once the store has had room for them.
-    intake: VecDeque<(Vec<Put>, Answer<()>)>,
+    intake: VecDeque<(Arc<[Put]>, Answer<()>)>,
     /// The bytes that have come since the last write.
     unwritten: usize,
-    watchers: Vec<Watcher>,
+    watchers: Watchers,
     timer: Timer,
     lost_rows: u64,
-}
-
-struct Watcher {
-    kinds: Vec<Name>,
-    since: u64,
-    until: Stamp,
-    reply: Answer<u64>,
 }
 
 impl Engine {
@@ -74,13 +69,14 @@ impl Engine {
             Some(keyspace) => load(&mut table, keyspace).await?,
             None => (None, 0),
         };
-        let (answers, intake, unwritten, watchers, timer) = Default::default();
+        let (takes, answers, intake, unwritten, watchers, timer) = Default::default();
         Ok(Self {
             table,
             timeline,
             mark,
             keyspace,
             kept,
+            takes,
             answers,
             intake,
             unwritten,
@@ -102,10 +98,23 @@ impl Engine {
     }
 
     fn answer<T: 'static>(&mut self, reply: Answer<T>, result: Result<T, SpaceError>) {
-        if self.table.journal.as_ref().is_some_and(|journal| journal.has_unwritten()) {
+        if self.has_unwritten() {
             self.answers.push(Box::new(|| reply.send(result)));
         } else {
             reply.send(result);
+        }
+    }
+
+    fn has_unwritten(&self) -> bool {
+        self.table.journal.as_ref().is_some_and(|journal| journal.has_unwritten())
+    }
+
+    /// Gives a take its entries, or returns them if its caller has left and so never had them.
+    fn hand_over(&mut self, finding: Finding, reply: Answer<Finding>, now: Now) {
+        if reply.is_awaited() {
+            reply.send(Ok(finding));
+        } else {
+            self.table.settle(finding.token, Settle::Release, now);
         }
     }
 
@@ -121,33 +130,16 @@ impl Engine {
                 return cx.fail(error);
             }
             self.answers.drain(..).for_each(|answer| answer());
-            if self.intake.is_empty() {
+            for (finding, reply) in std::mem::take(&mut self.takes) {
+                self.hand_over(finding, reply, now);
+            }
+            if self.intake.is_empty() && !self.has_unwritten() {
                 break;
             }
         }
-        let now = self.now(cx).stamp;
-        let table = &self.table;
-        let changed =
-            |name: &Name| table.kind_of_name.get(name).map_or(0, |kind| table.kinds[*kind].changed);
-        let latest =
-            |watcher: &Watcher| watcher.kinds.iter().map(changed).max().unwrap_or(table.version);
-        let is_over = |watcher: &mut Watcher| {
-            latest(watcher) > watcher.since
-                || watcher.since > table.version
-                || watcher.until <= now
-                || !watcher.reply.is_awaited()
-        };
-        self.watchers.extract_if(.., is_over).for_each(|watcher| {
-            // A version from another incarnation, whose clock was ahead, tells nothing.
-            let version = if watcher.since > table.version { u64::MAX } else { latest(&watcher) };
-            watcher.reply.send(Ok(version));
-        });
-        let next = self
-            .watchers
-            .iter()
-            .map(|watcher| watcher.until)
-            .chain(table.timers.first().map(|(at, _)| *at))
-            .min();
+        let now = self.now(cx);
+        let next = self.watchers.wake(&mut self.table, now);
+        let next = next.into_iter().chain(self.table.timers.first().map(|(at, _)| *at)).min();
         let next = next.map(|at| self.timeline(cx).instant(at));
         self.timer.set(
             next,
@@ -164,9 +156,9 @@ impl Engine {
             && let Some((puts, reply)) = self.intake.pop_front()
         {
             bytes += size(&puts);
-            match self.table.stage(puts, None, &mut staged, now) {
-                Ok(None) => replies.push(reply),
-                Ok(Some(puts)) => {
+            match self.table.stage(&puts, None, &mut staged, now) {
+                Ok(true) => replies.push(reply),
+                Ok(false) => {
                     self.intake.push_front((puts, reply));
                     break;
                 }
@@ -186,6 +178,14 @@ impl Engine {
         let done = take(&mut self.table).map(|(mut batch, _)| {
             batch.completing();
             batch
+        });
+        // Nor can a delete, which may be what makes room for the new entries.
+        let done = done.or_else(|| {
+            self.table
+                .journal
+                .as_mut()
+                .filter(|_| !staged.entries.is_empty())?
+                .take_freed(&keyspace)
         });
         self.table.note(&mut staged);
         let (new, rows) = take(&mut self.table).unzip();
@@ -244,26 +244,27 @@ impl Actor for Engine {
                     }
                 }
             }
+            Request::Find(find, reply)
+                if let Err(error) = self.table.check_partitions(find.partitions.as_deref()) =>
+            {
+                reply.send(Err(error));
+            }
             Request::Find(find, reply) => {
                 let finding = self.table.find(find, now);
-                // A caller that has left never had the entries.
-                if !reply.is_awaited() {
-                    self.table.settle(finding.token, Settle::Release, now);
+                if finding.token == 0 {
+                    self.answer(reply, Ok(finding));
+                } else if self.has_unwritten() {
+                    self.takes.push((finding, reply));
+                } else {
+                    self.hand_over(finding, reply, now);
                 }
-                self.answer(reply, Ok(finding));
             }
             Request::Sweep(query, sweep, reply) => {
-                let count = self.table.sweep(&query, sweep, now);
-                self.answer(reply, Ok(count));
+                let count =
+                    self.table.check_query(&query).map(|()| self.table.sweep(&query, sweep, now));
+                self.answer(reply, count);
             }
-            Request::Watch(_, reply) if self.watchers.len() >= MOST_WATCHERS => {
-                reply.send(Err(SpaceError::Refused(format!(
-                    "{MOST_WATCHERS} callers are waiting on the space already"
-                ))));
-            }
-            Request::Watch(Watch { kinds, since, within }, reply) => {
-                self.watchers.push(Watcher { kinds, since, until: now.after(within), reply });
-            }
+            Request::Watch(watch, reply) => self.watchers.add(watch, reply, now),
             Request::Status(reply) => self.answer(reply, Ok(self.table.status())),
         }
         if self.unwritten >= WRITE_BYTES {
@@ -316,7 +317,7 @@ impl Actor for Engine {
             .field("expired", status.expired);
         let report = report.field("bytes", status.bytes).field("capacity", self.table.limits.bytes);
         self.table.kinds.iter().fold(
-            report.field("waiting callers", self.watchers.len()),
+            report.field("waiting callers", self.watchers.count()),
             |report, kind| {
                 let figures = Report::default()
                     .field("entries", kind.ids.len())

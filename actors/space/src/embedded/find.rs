@@ -11,10 +11,10 @@ use callboard_store::timeline::Stamp;
 use super::index::{self, Index, Key, Shape};
 use super::stored::{Now, Place, State, Stored, micros};
 use super::table::{Kind, Table};
-use crate::Value;
 use crate::condition::before;
 use crate::engine::{Access, Condition, Find, Finding, Part, Query, Subject, Test};
 use crate::handle::within;
+use crate::{SpaceError, Terms, Value};
 
 /// Each write keeps this many indexes of its type up to date. Beyond it, the least used one goes.
 const MOST_INDEXES: usize = 32;
@@ -44,7 +44,7 @@ fn clock(subject: &Subject, now: Now) -> i64 {
     if *subject == Subject::Written { micros(now.stamp) } else { now.wall }
 }
 
-fn holds(conditions: &[Condition], kind: &Kind, entry: &Stored, now: Now) -> bool {
+pub(super) fn holds(conditions: &[Condition], kind: &Kind, entry: &Stored, now: Now) -> bool {
     conditions.iter().all(|condition| match condition {
         Condition::Id(id) => **id == *entry.id,
         Condition::Is(subject, test) => {
@@ -89,6 +89,32 @@ fn plan(kind: &Kind, query: &Query, classes: &[u8]) -> (Shape, Vec<Key>) {
 }
 
 impl Table {
+    /// Refuses a partition that the space lacks, where nothing could ever be found.
+    pub fn check_partitions(&self, partitions: Option<&[u16]>) -> Result<(), SpaceError> {
+        partitions.into_iter().flatten().try_for_each(|n| self.check_partition((*n).into()))
+    }
+
+    /// The same for the partitions that `query` names.
+    pub fn check_query(&self, query: &Query) -> Result<(), SpaceError> {
+        query.conditions.iter().try_for_each(|condition| match condition {
+            Condition::Is(Subject::Partition, Test::In(options))
+                if let Some(Value::Int(greatest)) = options.last() =>
+            {
+                self.check_partition(*greatest)
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn check_partition(&self, partition: i128) -> Result<(), SpaceError> {
+        let last = self.limits.partitions - 1;
+        if partition > last.into() {
+            let rule = format!("the space has partitions 0 to {last}, got {partition}");
+            return Err(SpaceError::Refused(rule));
+        }
+        Ok(())
+    }
+
     /// Gives `visit` each entry that matches and has one of these `classes` of state, in order.
     pub fn walk(
         &mut self,
@@ -178,9 +204,16 @@ impl Table {
             _ => Vec::new(),
         };
         let (mut lists, mut chosen) = (Vec::new(), HashSet::new());
+        // The parts of a tuple belong together, so none is cut short at a last attempt.
+        let choosing = match access {
+            Access::Take(terms) if parts.len() > 1 => {
+                Access::Take(Terms { attempts: u32::MAX, ..terms })
+            }
+            access => access,
+        };
         for (n, part) in parts.iter().enumerate() {
             let rivals = if n == 0 { &rivals[..] } else { &[] };
-            let slots = self.choose(part, access, partitions.as_deref(), rivals, &chosen, now);
+            let slots = self.choose(part, choosing, partitions.as_deref(), rivals, &chosen, now);
             if slots.len() < part.least {
                 let hints = parts.iter().filter_map(|part| self.next_ageing(&part.query, now));
                 finding.again_in = hints.chain(finding.again_in).min();

@@ -71,7 +71,11 @@ struct Row {
 
 /// At least what an entry takes in a row.
 fn weight(entry: &Stored) -> u64 {
-    entry.size() - 300
+    entry.size() - 300 + reason_bytes(&entry.progress)
+}
+
+fn reason_bytes(progress: &Progress) -> u64 {
+    progress.reason.as_deref().map_or(0, str::len) as u64
 }
 
 impl Journal {
@@ -120,9 +124,11 @@ impl Journal {
         entry.row = self.end() - 1;
     }
 
-    pub fn note_progress(&mut self, number: u64, progress: &Progress) {
+    /// `entry` is about to have `progress`.
+    pub fn note_progress(&mut self, entry: &Stored, progress: &Progress) {
+        self.live = self.live + reason_bytes(progress) - reason_bytes(&entry.progress);
         self.make_room(0);
-        self.append(&Record::Progress(number, Cow::Borrowed(progress)));
+        self.append(&Record::Progress(entry.number, Cow::Borrowed(progress)));
     }
 
     pub fn note_removal(&mut self, number: u64) {
@@ -142,14 +148,21 @@ impl Journal {
         self.live -= weight(entry);
     }
 
+    /// The write that deletes the rows freed since the last one.
+    pub fn take_freed(&mut self, keyspace: &Keyspace) -> Option<WriteBatch> {
+        (std::mem::replace(&mut self.deleted, self.first) < self.first).then(|| {
+            let mut batch = WriteBatch::new();
+            batch.delete_range(keyspace, ..self.first.to_be_bytes());
+            batch
+        })
+    }
+
     /// The write of what has been noted, and how many rows it adds.
     pub fn take(&mut self, mark: Mark, keyspace: &Keyspace) -> (WriteBatch, usize) {
         self.make_room(0);
         self.append(&Record::Mark(mark));
-        let (mut batch, count) = (WriteBatch::new(), self.unwritten.len());
-        if std::mem::replace(&mut self.deleted, self.first) < self.first {
-            batch.delete_range(keyspace, ..self.first.to_be_bytes());
-        }
+        let (mut batch, count) =
+            (self.take_freed(keyspace).unwrap_or_default(), self.unwritten.len());
         for (number, bytes) in
             (self.end() - count as u64..).zip(std::mem::take(&mut self.unwritten))
         {
@@ -163,8 +176,6 @@ impl Journal {
 
     /// Forgets the last `count` rows, which the store refused.
     pub fn unwind(&mut self, count: usize) {
-        // Any delete was refused with them.
-        self.deleted = 0;
         self.charged -=
             self.rows.drain(self.rows.len() - count..).map(|row| row.charge).sum::<u64>();
     }
