@@ -120,7 +120,7 @@ pub mod prelude {
     #[cfg(feature = "priority")]
     pub use crate::priority::{Priority, Producer, Scheduler};
     #[cfg(feature = "space")]
-    pub use crate::space::{Container, Entry, Job, Space, SpaceHandle};
+    pub use crate::space::{Container, Entry, Field, Job, Space, SpaceHandle};
     #[cfg(feature = "store")]
     pub use crate::store::Store;
     pub use crate::{

@@ -71,12 +71,14 @@ pub fn entry(input: &DeriveInput) -> Result<TokenStream> {
         let (name, ty) = (field.ident.as_ref().map(|name| name.unraw().to_string()), &field.ty);
         quote_spanned!(ty.span()=> #root::Column::new(#name, <#ty as #root::Field>::KIND))
     });
+    let id_type = &id.ty;
     let (ident, id, values) = (&input.ident, value(id), indexed.iter().copied().map(value));
     let [route, group] =
         [route, group].map(|field| field.map_or(quote!(#root::Value::Missing), value));
     Ok(quote! {
         impl #root::Entry for #ident {
             const NAME: &'static str = #name;
+            const ID: #root::Kind = <#id_type as #root::Field>::KIND;
             const COLUMNS: &'static [#root::Column] = &[#(#columns),*];
 
             fn keys(&self) -> #root::Keys {

@@ -20,6 +20,9 @@ pub trait Entry: Serialize + DeserializeOwned + Send + 'static {
     /// The fields that templates can use.
     const COLUMNS: &'static [Column];
 
+    /// The kind of its id.
+    const ID: Kind;
+
     /// What identifies it, and where it belongs.
     fn keys(&self) -> Keys;
 

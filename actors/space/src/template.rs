@@ -46,13 +46,18 @@ impl<T: Entry> Template<T> {
         })
     }
 
-    /// Its id is `id`.
+    /// Its id is `id`, which may also be given as its text.
     pub fn id(self, id: impl Field) -> Self {
         self.with_id(id.value())
     }
 
     fn with_id(self, id: Value) -> Self {
-        self.and(id.into_key().map(Condition::Id).ok_or("its id is missing".into()))
+        // A dead letter and a run give ids as text, which must lead back to their entries.
+        let is_own_text =
+            matches!(&id, Value::Text(text) if T::ID == Kind::Bool || text.parse::<f64>().is_ok());
+        let id = fit(id, if is_own_text { Kind::Text } else { T::ID })
+            .map_err(|problem| format!("its id {problem}"));
+        self.and(id.map(|id| Condition::Id(id.into_key().unwrap_or_default())))
     }
 
     /// `field` equals `value`.

@@ -179,7 +179,7 @@ fn an_entry_that_no_longer_decodes_becomes_a_dead_letter_and_blocks_nothing() {
         );
 
         space.write(&LaterPart { weight: Some(1.5), id: 3 }).await.unwrap();
-        assert_eq!(space.replay(LaterPart::any()).await, Ok(1));
+        assert_eq!(space.replay(LaterPart::any().id(dead.id)).await, Ok(1));
         assert_eq!(space.read(LaterPart::any().missing("weight")).await.unwrap().unwrap().id, 1);
         assert_eq!(
             space.read(LaterPart::any().gt("weight", 1).eq("id", 3)).await.unwrap().unwrap().id,

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use callboard::prelude::*;
-use callboard::space::{ContainerHandle, Field, SpaceError, Template, Terms, Write};
+use callboard::space::{ContainerHandle, SpaceError, Template, Terms, Write};
 use callboard::testkit::{self, Kit};
 use serde::{Deserialize, Serialize};
 

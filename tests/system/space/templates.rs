@@ -202,6 +202,7 @@ fn a_mistake_in_a_template_is_an_error_that_names_it() {
                 r#"a value for "priority" must be a whole number, got Text("high")"#,
             ),
             (Task::any().or(Task::any().lt("priority", 1.5)), "must be a whole number"),
+            (Task::any().id("abc"), "its id must be a whole number"),
             (Task::any().like("priority", "1%"), "must be a whole number"),
             (Task::any().field_older_than("priority", secs(1)), "must be a whole number"),
             (Task::any().eq("route", None::<String>), "use `missing`"),
