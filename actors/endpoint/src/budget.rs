@@ -32,6 +32,15 @@ impl Budget {
         (used / CALL, used % CALL)
     }
 
+    /// Counts bytes that cannot be refused, until they are [let go](Self::let_go).
+    pub fn hold(&self, bytes: usize) {
+        self.used.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn let_go(&self, bytes: usize) {
+        self.used.fetch_sub(bytes as u64, Relaxed);
+    }
+
     pub fn share(&self) -> Share<'_> {
         Share { budget: self, held: Cell::new(0), buffers: Cell::new(0) }
     }
@@ -50,11 +59,16 @@ impl Share<'_> {
     pub fn admit(&self, bytes: usize) -> Result<(), Problem> {
         let used = self.add(CALL + bytes as u64);
         let Budget { calls, bytes: most_bytes, .. } = *self.budget;
-        if used / CALL <= calls && (bytes == 0 || used % CALL <= most_bytes) {
+        if used / CALL <= calls && used % CALL <= most_bytes {
             return Ok(());
         }
         self.release(bytes);
         Err(if used / CALL > calls { busy(calls, "calls") } else { busy(most_bytes, "bytes") })
+    }
+
+    /// Has the stream that a call answered with take over that call's place.
+    pub fn admit_stream(&self) {
+        self.add(CALL);
     }
 
     #[inline]

@@ -221,6 +221,10 @@ impl BatchResponse {
         &mut self.0
     }
 
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     /// It is empty if the batch held only notifications.
     pub fn finish(mut self) -> Vec<u8> {
         if !self.0.is_empty() {

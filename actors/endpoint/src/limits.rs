@@ -13,7 +13,7 @@ pub struct Limits {
     pub outstanding: usize,
     /// The most calls and streams in hand for one WebSocket. The default is 1,024.
     pub per_socket: usize,
-    /// The most bytes held for calls in hand and in connections' buffers. The default is 256 MiB.
+    /// The most bytes held for calls in hand and for answers not yet read. The default is 256 MiB.
     pub buffered: usize,
     /// The most open WebSockets. Twice as many connections are accepted. The default is 10,000.
     pub sockets: usize,

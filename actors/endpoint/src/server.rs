@@ -17,6 +17,9 @@ use crate::pulse::PERIODS;
 use crate::site::Site;
 
 const BACKLOG: i32 = 2048;
+/// The most that the kernel holds unsent for one connection.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+const UNSENT: u32 = 256 << 10;
 const DRAIN_CHECK: Duration = Duration::from_millis(5);
 
 /// What outlives the actor's restarts.
@@ -50,7 +53,7 @@ impl Server {
             }
         };
         SockRef::from(&*socket).listen(BACKLOG)?;
-        limit_unread_time(socket, limits.slow_after * (PERIODS + 2))?;
+        limit_unread(socket, limits.slow_after * (PERIODS + 2))?;
         let address = socket.local_addr()?;
         site.address.get_or_init(|| address);
         let server =
@@ -70,12 +73,14 @@ impl Server {
 
 /// Has the kernel drop a connection whose peer takes nothing. Accepted sockets inherit this.
 #[cfg(any(target_os = "linux", target_os = "android"))]
-fn limit_unread_time(socket: &TcpListener, limit: Duration) -> io::Result<()> {
+fn limit_unread(socket: &TcpListener, limit: Duration) -> io::Result<()> {
+    // Behind megabytes in the kernel, a slow reader would look like one that takes nothing.
+    SockRef::from(socket).set_tcp_notsent_lowat(UNSENT)?;
     SockRef::from(socket).set_tcp_user_timeout(Some(limit.min(Duration::from_secs(86_400))))
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
-fn limit_unread_time(_: &TcpListener, _: Duration) -> io::Result<()> {
+fn limit_unread(_: &TcpListener, _: Duration) -> io::Result<()> {
     Ok(())
 }
 

@@ -14,7 +14,7 @@ pub(super) async fn read(
     site: &Site,
     share: &Share<'_>,
     request: &HttpRequest,
-    mut payload: Payload,
+    payload: &mut Payload,
 ) -> Result<Bytes, Problem> {
     let (limits, headers) = (&site.settings.limits, request.headers());
     let too_large =

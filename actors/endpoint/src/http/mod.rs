@@ -1,6 +1,7 @@
 //! Taking an HTTP request to whatever answers it.
 
 mod body;
+mod outgoing;
 mod rest;
 mod routes;
 mod rpc;
@@ -39,8 +40,9 @@ pub(crate) fn service(
     fn_service(move |request: ServiceRequest| {
         let site = site.clone();
         async move {
-            let (request, payload) = request.into_parts();
-            let response = answer(&site, &request, payload).await;
+            let (request, mut payload) = request.into_parts();
+            let response = answer(&site, &request, &mut payload).await;
+            let response = outgoing::track(&site, &request, payload, response);
             Ok(ServiceResponse::new(request, response))
         }
     })
@@ -62,7 +64,7 @@ impl Refused {
     }
 }
 
-async fn answer(site: &Arc<Site>, request: &HttpRequest, payload: Payload) -> HttpResponse {
+async fn answer(site: &Arc<Site>, request: &HttpRequest, payload: &mut Payload) -> HttpResponse {
     let (origin, outcome) = match site.settings.guard.check_source(request) {
         Ok(Some(origin)) if request.method() == Method::OPTIONS => {
             (Some(origin), Ok(preflight(request)))
@@ -81,7 +83,7 @@ async fn answer(site: &Arc<Site>, request: &HttpRequest, payload: Payload) -> Ht
 async fn route(
     site: &Arc<Site>,
     request: &HttpRequest,
-    payload: Payload,
+    payload: &mut Payload,
 ) -> Result<HttpResponse, Refused> {
     site.check_open()?;
     let (mount, path) = split_path(request);
@@ -104,7 +106,9 @@ async fn route(
         Some(_) if request.method() == Method::POST => {
             Box::pin(rpc::answer(site, request, payload, metadata)).await?
         }
-        Some(_) if request.head().upgrade() => socket::upgrade(site, request, payload, metadata)?,
+        Some(_) if request.head().upgrade() => {
+            socket::upgrade(site, request, payload.take(), metadata)?
+        }
         Some(_) => return Err(Refused::verb(request, "POST".into())),
         None => {
             let first = || path.split('/').nth(1);

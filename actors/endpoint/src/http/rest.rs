@@ -22,7 +22,7 @@ pub(super) async fn answer(
     site: &Site,
     request: &HttpRequest,
     path: &str,
-    payload: Payload,
+    payload: &mut Payload,
     metadata: Metadata,
 ) -> Result<HttpResponse, Refused> {
     let directory = site.bundle.directory();

@@ -15,7 +15,7 @@ use crate::site::Site;
 pub(super) async fn answer(
     site: &Site,
     request: &HttpRequest,
-    payload: Payload,
+    payload: &mut Payload,
     metadata: Metadata,
 ) -> Result<HttpResponse, Problem> {
     let caller = Caller::new(site, metadata, BRIEFLY);

@@ -41,14 +41,13 @@ pub(super) async fn close(
         }
     };
     outlet.0.framer.borrow_mut().close(Some(reason));
+    outlet.0.closing.set(true);
     let written = poll_fn(|task| {
         outlet.flush(task.waker());
-        let done = outlet.0.hung_up.get() || !outlet.0.framer.borrow().is_backed_up();
+        let done = outlet.0.hung_up.get() || outlet.0.framer.borrow().buffered() == 0;
         if done { Poll::Ready(()) } else { Poll::Pending }
     });
     let _ = timeout(site.settings.limits.slow_after, written).await;
-    // This lets the response take the last of it.
-    tokio::task::yield_now().await;
     if !peer_is_done {
         let _ = timeout(LINGER, await_close(input, frames)).await;
     }

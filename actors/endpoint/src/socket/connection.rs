@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use actix_http::ws::{CloseCode, OpCode};
 use actix_web::dev::Payload;
 use bytes::BytesMut;
-use callboard_bundle::wire::{Items, Sent};
+use callboard_bundle::wire::{Begun, Items, Sent};
 use callboard_bundle::{Directory, Problem, ProblemKind};
 use callboard_runtime::Metadata;
 use futures_util::StreamExt;
@@ -31,6 +31,8 @@ pub(super) struct Connection<'a, D: Dialect> {
     pub flows: RefCell<Flows>,
     /// For a dialect that numbers streams itself.
     pub streams_opened: Cell<u64>,
+    /// The bytes of answers that wait for the rest of their batch.
+    pub batched: Cell<usize>,
     flights: RefCell<FuturesUnordered<Flight<D::Tag>>>,
     outlet: Outlet,
     pulse: RefCell<Pulse>,
@@ -46,7 +48,7 @@ pub(super) struct Connection<'a, D: Dialect> {
 impl<'a, D: Dialect> Connection<'a, D> {
     pub async fn serve(site: &'a Site, metadata: Metadata, mut input: Payload, outlet: Outlet) {
         let limits = &site.settings.limits;
-        let (flows, streams_opened, flights, listening, partial, crowded, closing) =
+        let (flows, streams_opened, batched, flights, listening, partial, crowded, closing) =
             Default::default();
         let caller = Caller::new(site, metadata, D::patience(limits));
         let pulse = RefCell::new(Pulse::new(limits.slow_after));
@@ -54,6 +56,7 @@ impl<'a, D: Dialect> Connection<'a, D> {
             caller,
             flows,
             streams_opened,
+            batched,
             flights,
             outlet,
             pulse,
@@ -103,10 +106,15 @@ impl<'a, D: Dialect> Connection<'a, D> {
         if shared.taken.take() {
             pulse.wrote();
         }
+        // Its answer to a ping may be a long way off, behind all that it has yet to read.
+        if shared.catching_up.take() {
+            pulse.heard();
+        }
         // Small buffers are not counted, which keeps this off the usual path.
         let large = |bytes| if bytes > CHUNK { bytes } else { 0 };
         let (incoming, outgoing) = (large(self.partial.get()), self.framer().buffered());
-        if self.caller.share.note_buffers(incoming + large(outgoing)).is_err() && incoming > 0 {
+        let buffers = incoming + large(outgoing + self.batched.get());
+        if self.caller.share.note_buffers(buffers).is_err() && incoming > 0 {
             return Some(Ending::CutOff((CloseCode::Again, "the endpoint is out of room").into()));
         }
         while let Poll::Ready(finding) = pulse.poll(task, self.listening.get(), outgoing > 0) {
@@ -201,7 +209,7 @@ impl<'a, D: Dialect> Connection<'a, D> {
         call: Named<'_>,
     ) -> Result<(Sent, usize), Problem> {
         let limit = self.caller.site.settings.limits.per_socket;
-        let has_room = || self.in_hand() < limit;
+        let has_room = || self.in_hand() < limit || self.closing.get();
         if !has_room() && !self.crowded.get() {
             let _ = Box::pin(timeout(BRIEFLY, self.until(has_room))).await;
         }
@@ -213,8 +221,23 @@ impl<'a, D: Dialect> Connection<'a, D> {
             return Err(stopping());
         }
         let size = call.size();
-        let begun = self.caller.begin_named(directory, call)?;
-        Ok((self.caller.wait_for_room(begun, size).await?, size))
+        let sent = match self.caller.begin_named(directory, call)? {
+            Begun::Sent(sent) => sent,
+            full => Box::pin(self.wait_for_room(full, size)).await?,
+        };
+        Ok((sent, size))
+    }
+
+    /// A stop ends the wait, so that the call and the rest of its message are answered.
+    async fn wait_for_room(&self, begun: Begun, size: usize) -> Result<Sent, Problem> {
+        tokio::select! {
+            biased;
+            sent = self.caller.wait_for_room(begun, size) => sent,
+            () = self.until(|| self.closing.get()) => {
+                self.caller.share.release(size);
+                Err(stopping())
+            }
+        }
     }
 
     /// Has the call's answer written for `tag`.
@@ -232,14 +255,12 @@ impl<'a, D: Dialect> Connection<'a, D> {
 
     /// Starts sending a stream, which counts as a call until it ends.
     pub fn open(&self, id: u64, items: Items, credit: u64) -> Result<(), Problem> {
-        // The call has run, so whatever goes wrong here must not say that it never did.
-        let failed =
-            |why: &str| Problem::new(ProblemKind::Failed, format!("the stream was dropped: {why}"));
-        self.caller.share.admit(0).map_err(|full| failed(&full.message))?;
         if !self.flows.borrow_mut().open(id, items, credit) {
-            self.caller.share.release(0);
-            return Err(failed("its id is in use"));
+            // The call has run, so this must not say that it never did.
+            let why = "the stream was dropped: its id is in use";
+            return Err(Problem::new(ProblemKind::Failed, why));
         }
+        self.caller.share.admit_stream();
         Ok(())
     }
 }

@@ -145,12 +145,15 @@ fn cancel(socket: &Socket<'_>, params: Option<&str>) -> Result<bool, Problem> {
 
 fn respond(socket: &Socket<'_>, batch: Option<Batch>, write: impl FnOnce(&mut Vec<u8>)) {
     let Some(batch) = batch else { return socket.framer().text(write) };
+    let before = batch.borrow().size();
     write(batch.borrow_mut().next());
+    socket.batched.update(|bytes| bytes + batch.borrow().size() - before);
     send_if_whole(socket, batch);
 }
 
 fn send_if_whole(socket: &Socket<'_>, batch: Batch) {
     if let Some(batch) = Rc::into_inner(batch) {
+        socket.batched.update(|bytes| bytes - batch.borrow().size());
         socket.framer().text(|out| *out = batch.into_inner().finish());
     }
 }

@@ -15,6 +15,10 @@ pub(super) struct Shared {
     pub framer: RefCell<Framer>,
     /// Bytes have been taken since the task last looked.
     pub taken: Cell<bool>,
+    /// Some of those were from a backlog, which only a peer that is reading makes room for.
+    pub catching_up: Cell<bool>,
+    /// The task is waiting for the last bytes to be taken.
+    pub closing: Cell<bool>,
     /// The response has been dropped, with its connection.
     pub hung_up: Cell<bool>,
     task_ended: Cell<bool>,
@@ -36,9 +40,18 @@ fn wake(waker: &Cell<Option<Waker>>) {
 
 impl Outlet {
     pub fn new(largest: usize) -> (Self, Body) {
-        let (taken, hung_up, task_ended, task, response) = Default::default();
+        let (taken, catching_up, closing, hung_up, task_ended, task, response) = Default::default();
         let framer = RefCell::new(Framer::new(Side::Server, largest));
-        let shared = Rc::new(Shared { framer, taken, hung_up, task_ended, task, response });
+        let shared = Rc::new(Shared {
+            framer,
+            taken,
+            catching_up,
+            closing,
+            hung_up,
+            task_ended,
+            task,
+            response,
+        });
         (Self(shared.clone()), Body(shared))
     }
 
@@ -70,7 +83,8 @@ impl MessageBody for Body {
     fn poll_next(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
         let mut framer = self.0.framer.borrow_mut();
         if framer.buffered() > 0 {
-            if framer.is_backed_up() {
+            if framer.is_backed_up() || self.0.closing.get() {
+                self.0.catching_up.set(true);
                 wake(&self.0.task);
             }
             self.0.taken.set(true);
