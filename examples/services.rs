@@ -77,26 +77,32 @@ async fn main() -> Result<(), Error> {
         .port(Options::parse().port)
         .start()
         .await?;
+    let asked_to_stop = listen_for_stop()?;
     println!("listening on {}", endpoint.url());
 
     tokio::select! {
         failure = system.failure() => return Err(failure.into()),
-        asked = asked_to_stop() => asked?,
+        _ = asked_to_stop => {},
     }
     system.shutdown().await?;
     Ok(())
 }
 
-async fn asked_to_stop() -> std::io::Result<()> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let mut terminate = signal(SignalKind::terminate())?;
+/// Catches the signals from now on, and gives the wait for one.
+#[cfg(unix)]
+fn listen_for_stop() -> std::io::Result<impl Future> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
         tokio::select! {
-            interrupted = tokio::signal::ctrl_c() => interrupted,
-            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
         }
-    }
-    #[cfg(not(unix))]
-    tokio::signal::ctrl_c().await
+    })
+}
+
+#[cfg(not(unix))]
+fn listen_for_stop() -> std::io::Result<impl Future> {
+    Ok(tokio::signal::ctrl_c())
 }

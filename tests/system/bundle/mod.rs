@@ -2,7 +2,12 @@
 
 mod calls;
 mod events;
+mod restarts;
 mod watching;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
 
 use callboard::prelude::*;
 
@@ -50,6 +55,10 @@ impl Desk {
         value
     }
 
+    pub fn fill(&self, bytes: usize) -> String {
+        "x".repeat(bytes)
+    }
+
     pub fn crash(&self, _key: String) {
         panic!("a secret");
     }
@@ -79,4 +88,26 @@ pub async fn start(bundle: Bundle) -> (System, BundleHandle) {
     let mut app = Supervisor::new("app");
     let bundle = app.child("bundle", bundle);
     (app.start().await.unwrap(), bundle)
+}
+
+/// Panics the actor at `path`, by asking for its report with a waker that panics when it answers.
+pub async fn panic_actor(system: &System, path: &str) {
+    struct Trap;
+
+    impl Wake for Trap {
+        fn wake(self: Arc<Self>) {
+            panic!("the actor woke a trap");
+        }
+    }
+
+    let (inspect, trap) = (system.inspect(), Waker::from(Arc::new(Trap)));
+    let mut exits = inspect.monitor(path).unwrap();
+    loop {
+        let mut asked = pin!(tokio::task::unconstrained(inspect.report(path)));
+        // An answer that is there already wakes nobody.
+        if asked.as_mut().poll(&mut std::task::Context::from_waker(&trap)).is_pending() {
+            let exit = exits.next_exit().await.unwrap();
+            return assert!(format!("{exit:?}").contains("woke a trap"), "{exit:?}");
+        }
+    }
 }

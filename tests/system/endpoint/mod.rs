@@ -1,8 +1,11 @@
 //! The endpoint and remote handles, over loopback.
 
+mod example;
 mod http;
+mod limits;
 mod outside;
 mod remote;
+mod restarts;
 mod sockets;
 
 use callboard::endpoint::EndpointHandle;
@@ -30,6 +33,14 @@ impl Served {
     /// `head` is a verb and a path, and perhaps header lines after them.
     async fn http(&self, head: &str, body: &str) -> (u16, Value, String) {
         send(self.endpoint.address().unwrap(), head, body).await
+    }
+
+    /// Waits until the endpoint's counter `name` is `as_wanted`.
+    async fn until_stat(&self, name: &str, as_wanted: impl Fn(u64) -> bool) {
+        let stats = async || self.http("GET /stats", "").await.1;
+        while !as_wanted(stats().await["endpoint"][name].as_u64().unwrap()) {
+            tokio::time::sleep(crate::time::ms(5)).await;
+        }
     }
 
     async fn until_held(&self, count: usize) {

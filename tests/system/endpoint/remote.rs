@@ -9,7 +9,7 @@ use super::serve;
 use crate::bundle::{DeskHandle, DeskMessage, Note};
 use crate::time::{ms, secs};
 
-async fn connect(remote: Remote) -> (System, DeskHandle) {
+pub async fn connect(remote: Remote) -> (System, DeskHandle) {
     let mut app = Supervisor::new("client");
     let desk = app.child("desk", remote.service("desk"));
     (app.start().await.unwrap(), desk)
@@ -32,7 +32,8 @@ async fn remote_handle_does_what_a_local_one_does() {
     assert_eq!(desk.echo(large.clone()).await, Ok(large));
     assert!(desk.echo(json!("x".repeat(2 << 20))).await.unwrap_err().never_ran());
     assert!(!desk.crash("k".into()).await.unwrap_err().never_ran());
-    assert!(desk.hold().timeout(ms(50)).await.is_err());
+    let late = desk.hold().timeout(ms(50)).await.unwrap_err().kind;
+    assert!(matches!(late, CallErrorKind::TimedOut | CallErrorKind::Refused(Refusal::Expired)));
     client.shutdown().await.unwrap();
 }
 

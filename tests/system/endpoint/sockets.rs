@@ -2,30 +2,32 @@
 
 use callboard::bundle::wire::pack::Reader;
 use callboard::endpoint::{Limits, protocol};
+use callboard::prelude::*;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
 use tokio_tungstenite::tungstenite::{Message, client::IntoClientRequest};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async};
 
 use super::{Served, serve};
-use crate::time::ms;
+use crate::time::{ms, secs};
 
-struct Socket(WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>);
+pub struct Socket(pub WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>);
 
 impl Socket {
-    async fn open(served: &Served, version: Option<&str>) -> Self {
+    pub async fn open(served: &Served, version: Option<&str>) -> Self {
         let url = format!("ws://{}/rpc", served.endpoint.address().unwrap());
         let mut request = url.into_client_request().unwrap();
         version.map(|v| request.headers_mut().insert("sec-websocket-protocol", v.parse().unwrap()));
         Self(connect_async(request).await.unwrap().0)
     }
 
-    async fn call(&mut self, method: &str, params: Value) {
+    pub async fn call(&mut self, method: &str, params: Value) {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         self.0.send(Message::text(request.to_string())).await.unwrap();
     }
 
-    async fn next(&mut self) -> Value {
+    pub async fn next(&mut self) -> Value {
         loop {
             match self.0.next().await.unwrap().unwrap() {
                 Message::Text(text) => return serde_json::from_str(&text).unwrap(),
@@ -104,6 +106,42 @@ async fn reader_that_never_reads_is_held_back_and_cut_off_while_others_are_serve
         }
         tokio::time::sleep(ms(50)).await;
     }
+}
+
+#[tokio::test]
+async fn reader_that_is_behind_a_stream_is_not_taken_for_silent() {
+    let served = serve(|e| e.limits(Limits { slow_after: secs(1), ..Limits::default() })).await;
+    let mut socket = Socket::open(&served, None).await;
+    socket.call("desk.count", json!([u64::MAX])).await;
+    // It reads bytes and not frames, so it answers no ping.
+    let reading = async {
+        let mut bytes = vec![0; 64 << 10];
+        while socket.0.get_mut().read(&mut bytes).await.unwrap() > 0 {
+            tokio::time::sleep(ms(20)).await;
+        }
+    };
+    tokio::time::timeout(secs(5), reading).await.unwrap_err();
+    assert_eq!(served.http("GET /stats", "").await.1["endpoint"]["sockets_cut_off"], 0);
+}
+
+#[tokio::test]
+async fn stop_answers_a_batch_whose_last_call_is_waiting_for_room() {
+    let (gate, opened) = tokio::sync::watch::channel(false);
+    let stuck = Service::consumer(async move |_| _ = opened.clone().wait_for(|open| *open).await);
+    let served = serve(|e| e.expose("stuck", stuck.child(|child| child.capacity(1)))).await;
+    let mut socket = Socket::open(&served, None).await;
+    let wait = json!({"jsonrpc": "2.0", "method": "stuck.wait"});
+    let hold = json!({"jsonrpc": "2.0", "method": "desk.hold", "id": 1});
+    let batch = json!([hold, wait, wait, wait]);
+    socket.0.send(Message::text(batch.to_string())).await.unwrap();
+    served.until_held(1).await;
+    served.desk.release().await.unwrap();
+    let stopping = tokio::spawn(served.system.shutdown());
+    assert_eq!(socket.next().await[0]["result"], 7);
+    assert_eq!(socket.next().await["closed"], 1001);
+    drop(socket);
+    gate.send_replace(true);
+    stopping.await.unwrap().unwrap();
 }
 
 #[tokio::test]
