@@ -45,6 +45,13 @@ async fn each_outcome_has_its_status_and_shows_no_internals() {
 }
 
 #[tokio::test]
+async fn fraction_reaches_the_service_exactly() {
+    let served = serve(|endpoint| endpoint).await;
+    let echoed = served.http("POST /services/desk/echo", "[466.20471101531757]").await.1;
+    assert_eq!(echoed, 466.204_711_015_317_57);
+}
+
+#[tokio::test]
 async fn overload_is_refused_and_passes_and_slow_peers_time_out() {
     let served = serve(|e| e.limits(Limits { outstanding: 1, ..Limits::default() })).await;
     let (held, ()) = tokio::join!(served.http("POST /services/desk/hold", ""), async {
