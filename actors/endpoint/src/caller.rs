@@ -39,11 +39,15 @@ pub(crate) struct Named<'a> {
 
 impl Named<'_> {
     pub fn size(&self) -> usize {
-        match self.arguments {
+        let arguments = match self.arguments {
             Some(Raw::Json(text)) => text.len(),
             Some(Raw::Pack(bytes)) => bytes.len(),
             _ => 0,
-        }
+        };
+        let Some((metadata, _)) = &self.own else { return arguments };
+        // However short the call, this holds a copy of the handshake's headers.
+        let headers = metadata.headers().map(|(name, value)| name.len() + value.len());
+        arguments + headers.sum::<usize>() + metadata.trace().map_or(0, str::len)
     }
 }
 

@@ -1,12 +1,15 @@
 //! The limits on what clients can make an endpoint hold.
 
 use callboard::endpoint::Limits;
+use callboard::prelude::*;
+use callboard::{CallErrorKind, Refusal};
 use futures_util::SinkExt;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
+use super::remote::connect;
 use super::sockets::Socket;
 use super::{Served, serve};
 use crate::time::secs;
@@ -99,6 +102,19 @@ async fn answer_that_waits_for_the_rest_of_its_batch_counts_as_buffered() {
     served.desk.release().await.unwrap();
     assert_eq!(socket.next().await[1]["result"], 7);
     served.until_stat("buffered", |bytes| bytes == 0).await;
+}
+
+#[tokio::test]
+async fn headers_that_each_call_holds_count_as_buffered() {
+    let served = cramped().await;
+    let remote = Remote::at(served.endpoint.url()).patience(secs(30));
+    let (_client, desk) = connect(remote.header("x-padding", &"x".repeat(30_000))).await;
+    for _ in 0..6 {
+        drop(desk.hold().timeout(secs(600)).send().await.unwrap());
+    }
+    let refused = desk.held().timeout(secs(600)).await.unwrap_err();
+    assert_eq!(refused.kind, CallErrorKind::Refused(Refusal::Full));
+    served.desk.release().await.unwrap();
 }
 
 #[tokio::test]
