@@ -20,6 +20,8 @@ const BACKLOG: i32 = 2048;
 /// The most that the kernel holds unsent for one connection.
 #[cfg(any(target_os = "linux", target_os = "android"))]
 const UNSENT: u32 = 256 << 10;
+/// actix-web times a request's head from a clock that may be this far behind.
+const CLOCK_LAG: Duration = Duration::from_millis(500);
 const DRAIN_CHECK: Duration = Duration::from_millis(5);
 
 /// What outlives the actor's restarts.
@@ -61,7 +63,7 @@ impl Server {
                 .disable_signals()
                 .workers(listening.workers)
                 .max_connections((2 * limits.sockets).div_ceil(listening.workers))
-                .client_request_timeout(limits.slow_after)
+                .client_request_timeout(limits.slow_after + CLOCK_LAG)
                 .tls_handshake_timeout(limits.slow_after)
                 .shutdown_timeout(self.stop_within.as_secs().max(1));
         Ok(match &listening.tls {
