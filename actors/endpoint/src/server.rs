@@ -17,6 +17,11 @@ use crate::pulse::PERIODS;
 use crate::site::Site;
 
 const BACKLOG: i32 = 2048;
+/// The most that the kernel holds unsent for one connection.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+const UNSENT: u32 = 256 << 10;
+/// actix-web times a request's head from a clock that may be this far behind.
+const CLOCK_LAG: Duration = Duration::from_millis(500);
 const DRAIN_CHECK: Duration = Duration::from_millis(5);
 
 /// What outlives the actor's restarts.
@@ -50,7 +55,7 @@ impl Server {
             }
         };
         SockRef::from(&*socket).listen(BACKLOG)?;
-        limit_unread_time(socket, limits.slow_after * (PERIODS + 2))?;
+        limit_unread(socket, limits.slow_after * (PERIODS + 2))?;
         let address = socket.local_addr()?;
         site.address.get_or_init(|| address);
         let server =
@@ -58,7 +63,7 @@ impl Server {
                 .disable_signals()
                 .workers(listening.workers)
                 .max_connections((2 * limits.sockets).div_ceil(listening.workers))
-                .client_request_timeout(limits.slow_after)
+                .client_request_timeout(limits.slow_after + CLOCK_LAG)
                 .tls_handshake_timeout(limits.slow_after)
                 .shutdown_timeout(self.stop_within.as_secs().max(1));
         Ok(match &listening.tls {
@@ -70,12 +75,14 @@ impl Server {
 
 /// Has the kernel drop a connection whose peer takes nothing. Accepted sockets inherit this.
 #[cfg(any(target_os = "linux", target_os = "android"))]
-fn limit_unread_time(socket: &TcpListener, limit: Duration) -> io::Result<()> {
+fn limit_unread(socket: &TcpListener, limit: Duration) -> io::Result<()> {
+    // Behind megabytes in the kernel, a slow reader would look like one that takes nothing.
+    SockRef::from(socket).set_tcp_notsent_lowat(UNSENT)?;
     SockRef::from(socket).set_tcp_user_timeout(Some(limit.min(Duration::from_secs(86_400))))
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
-fn limit_unread_time(_: &TcpListener, _: Duration) -> io::Result<()> {
+fn limit_unread(_: &TcpListener, _: Duration) -> io::Result<()> {
     Ok(())
 }
 
