@@ -37,6 +37,7 @@ pub struct Turns<T> {
     order: Order,
     draws: fastrand::Rng,
     members: Vec<Option<Member<T>>>,
+    priorities: Vec<Priority>,
     vacant: Vec<u32>,
     added: u32,
     line: Line,
@@ -49,11 +50,12 @@ pub struct Seat {
     serial: u32,
 }
 
+/// Its priority is kept apart, so that a producer's turn touches one cache line here.
 #[derive(Debug)]
+#[repr(align(64))]
 struct Member<T> {
     serial: u32,
     penalised: bool,
-    priority: Priority,
     value: T,
 }
 
@@ -62,7 +64,7 @@ impl<T> Turns<T> {
     pub fn new(order: Order) -> Self {
         let seed = if let Order::Random { seed } = order { seed } else { 0 };
         let (members, vacant, draws) = (Vec::new(), Vec::new(), fastrand::Rng::with_seed(seed));
-        Self { order, draws, members, vacant, added: 0, line: Line::new() }
+        Self { order, draws, members, priorities: Vec::new(), vacant, added: 0, line: Line::new() }
     }
 
     /// Adds a member, awake. It gets no turns for the time before it came.
@@ -74,11 +76,13 @@ impl<T> Turns<T> {
         }
         let index = self.vacant.pop().unwrap_or_else(|| {
             self.members.push(None);
+            self.priorities.push(priority);
             self.members.len() as u32 - 1
         });
         self.added = self.added.wrapping_add(1);
-        let member = Member { serial: self.added, penalised: false, priority, value };
-        let pace = member.pace(self.order, index);
+        let member = Member { serial: self.added, penalised: false, value };
+        let pace = member.pace(priority, self.order, index);
+        self.priorities[index as usize] = priority;
         self.members[index as usize] = Some(member);
         self.join(index, pace, None);
         self.line.wake(index, false);
@@ -105,12 +109,13 @@ impl<T> Turns<T> {
     /// Changes a member's priority, from the next turn on.
     pub fn set_priority(&mut self, seat: Seat, priority: Priority) -> Result<(), String> {
         priority.check()?;
-        if let Some(member) = member(&mut self.members, seat).filter(|old| old.priority != priority)
+        if let Some(member) = member(&mut self.members, seat)
+            && let old = std::mem::replace(&mut self.priorities[seat.index as usize], priority)
+            && old != priority
         {
-            let same_level =
-                std::mem::replace(&mut member.priority, priority).level() == priority.level();
+            let same_level = old.level() == priority.level();
             member.penalised &= priority.has_penalty();
-            let mut pace = member.pace(self.order, seat.index);
+            let mut pace = member.pace(priority, self.order, seat.index);
             if self.line.members_at(pace) > LONGEST_SEARCH {
                 pace.alone = Some(seat.index);
             }
@@ -131,7 +136,7 @@ impl<T> Turns<T> {
         let index = self.line.first()?;
         // Reading the likely next member now hides its cache miss behind this one's work.
         if let Some(Some(next)) = self.members.get(self.line.after(index) as usize) {
-            std::hint::black_box((next.serial, next.priority.has_penalty()));
+            std::hint::black_box(next.serial);
         }
         let member = self.members[index as usize].as_mut()?;
         Some((Seat { index, serial: member.serial }, &mut member.value))
@@ -155,10 +160,11 @@ impl<T> Turns<T> {
             Order::Random { .. } => (stride as f64 * exponential(&mut self.draws)) as u128,
             _ => stride,
         });
-        let changed = member.penalised != empty && member.priority.has_penalty();
+        let priority = &self.priorities[seat.index as usize];
+        let changed = member.penalised != empty && priority.has_penalty();
         if changed {
             member.penalised = empty;
-            let pace = member.pace(self.order, seat.index);
+            let pace = member.pace(*priority, self.order, seat.index);
             let (awake, strides) = self.line.leave(seat.index);
             self.join(seat.index, pace, Some(strides));
             if awake {
@@ -197,7 +203,8 @@ impl<T> Turns<T> {
     /// A member's shares, less any penalty in force.
     pub fn shares(&self, seat: Seat) -> Option<f64> {
         let member = self.members.get(seat.index as usize)?.as_ref()?;
-        (member.serial == seat.serial).then(|| member.priority.shares_in_force(member.penalised))
+        (member.serial == seat.serial)
+            .then(|| self.priorities[seat.index as usize].shares_in_force(member.penalised))
     }
 
     /// Every member.
@@ -228,11 +235,11 @@ fn exponential(draws: &mut fastrand::Rng) -> f64 {
 }
 
 impl<T> Member<T> {
-    fn pace(&self, order: Order, index: u32) -> Pace {
-        let shares = self.priority.shares_in_force(self.penalised);
+    fn pace(&self, priority: Priority, order: Order, index: u32) -> Pace {
+        let shares = priority.shares_in_force(self.penalised);
         let equal = order == Order::RoundRobin || shares == 0.0;
         Pace {
-            level: self.priority.level(),
+            level: priority.level(),
             stride: (if equal { STRIDE } else { STRIDE / shares }) as u128,
             alone: matches!(order, Order::Random { .. }).then_some(index),
         }
