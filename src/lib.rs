@@ -84,6 +84,8 @@
 //! | `space` | on | The module `space`: entries, templates, leases and containers. It needs `store`. |
 //! | `bundle` | on | The module `bundle`: named services, pools, interceptors and events. |
 //! | `endpoint` | on | The module `endpoint`: REST, JSON-RPC and remote handles. It needs `bundle`. |
+//! | `cluster` | off | The module `cluster`: nodes, discovery, and engines by URL. It needs `alarms`, `endpoint` and `space`. |
+//! | `postgres` | off | The space's PostgreSQL engine, in `cluster`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
@@ -96,6 +98,8 @@ pub mod space;
 pub use callboard_alarms as alarms;
 #[cfg(feature = "bundle")]
 pub use callboard_bundle as bundle;
+#[cfg(feature = "cluster")]
+pub use callboard_cluster as cluster;
 #[cfg(feature = "delivery")]
 pub use callboard_delivery as delivery;
 #[cfg(feature = "endpoint")]

@@ -73,8 +73,14 @@ impl Repeat {
 
     /// The first run later than `time`, if there is one.
     pub fn next_after(&self, time: impl Moment) -> Option<SystemTime> {
-        let time = time::since_epoch(time.system_time());
-        self.following(time, time).and_then(time::checked_time)
+        let time = time.system_time();
+        self.next_run(time, time)
+    }
+
+    /// The run that is next once the one that was due at `due` is done at `now`, if there is one.
+    pub fn next_run(&self, due: impl Moment, now: impl Moment) -> Option<SystemTime> {
+        let [due, now] = [due.system_time(), now.system_time()].map(time::since_epoch);
+        self.following(due, now).and_then(time::checked_time)
     }
 
     /// The run that follows the one that was due at `due` and is done at `now`.

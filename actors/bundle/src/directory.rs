@@ -137,8 +137,9 @@ impl Entry {
     }
 }
 
-/// Names go into paths and method names as they are, so they hold nothing that needs escaping.
-pub(crate) fn check_name(name: &str) -> Result<(), String> {
+/// Refuses what cannot be a service's name. Names go into paths and method names as they are, so they
+/// hold nothing that needs escaping.
+pub fn check_name(name: &str) -> Result<(), String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     if (1..=128).contains(&name.len()) && name.chars().all(is_plain) {
         return Ok(());

@@ -51,7 +51,7 @@ pub mod wire;
 
 pub use bundle::Bundle;
 pub use consumer::RawCall;
-pub use directory::{Directory, Entry};
+pub use directory::{Directory, Entry, check_name};
 pub use dynamic::DynamicCall;
 pub use error::BundleError;
 pub use events::{Channel, Consumer, EventBus, Missed, PublishError, Subscriber};

@@ -55,4 +55,4 @@ pub use endpoint::Endpoint;
 pub use error_reply::ErrorReply;
 pub use handle::EndpointHandle;
 pub use limits::Limits;
-pub use remote::Remote;
+pub use remote::{PassDeadline, Remote};

@@ -48,7 +48,8 @@ pub fn client(target: &Target, access: &Access) -> Result<awc::Client, SetupErro
         .handshake_timeout(HANDSHAKE_WITHIN)
         .conn_keep_alive(KEEP_IDLE);
     if target.is_secure() {
-        connector = connector.rustls_0_23(access.trust.client_config()?);
+        // awc reuses an HTTP/2 connection without checking that it is alive.
+        connector = connector.rustls_0_23(access.trust.client_config(b"http/1.1")?.into());
     }
     let agent = (header::USER_AGENT, concat!("callboard/", env!("CARGO_PKG_VERSION")));
     let builder = awc::Client::builder().connector(connector).add_default_header(agent);

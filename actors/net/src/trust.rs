@@ -57,14 +57,15 @@ impl Trust {
         Ok(())
     }
 
-    pub(crate) fn client_config(&self) -> Result<Arc<ClientConfig>, SetupError> {
+    /// The settings for a client that speaks `protocol`, as ALPN names it.
+    pub fn client_config(&self, protocol: &[u8]) -> Result<ClientConfig, SetupError> {
         let mut roots = system_roots();
         if !self.added.is_empty() {
             Arc::make_mut(&mut roots).extend(self.added.roots.iter().cloned());
         }
         if roots.is_empty() {
             return Err(SetupError(
-                "HTTPS needs certificate authorities and this system has none; \
+                "TLS needs certificate authorities and this system has none; \
                  install its ca-certificates package or set SSL_CERT_FILE"
                     .into(),
             ));
@@ -79,9 +80,8 @@ impl Trust {
             }
             None => builder.with_no_client_auth(),
         };
-        // awc reuses an HTTP/2 connection without checking that it is alive.
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Arc::new(config))
+        config.alpn_protocols = vec![protocol.to_vec()];
+        Ok(config)
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Value;
+use crate::engine::Query;
 
 /// What a condition or an order looks at.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -111,12 +112,51 @@ fn is_like(text: &str, pattern: &str) -> bool {
 }
 
 impl Condition {
+    /// That an entry is in one of `partitions`.
+    pub fn within(partitions: &[u16]) -> Self {
+        let numbers = partitions.iter().map(|partition| Value::Int((*partition).into()));
+        Self::Is(Subject::Partition, Test::In(numbers.collect()))
+    }
+
+    /// That all of `first` hold, or all of `second`. A chain of these stays flat, so that it is not too
+    /// deep to send.
+    pub(crate) fn either(first: Vec<Self>, second: Vec<Self>) -> Self {
+        let lists = [first, second].into_iter().flat_map(|mut list| match &mut list[..] {
+            [Self::Either(lists)] => std::mem::take(lists),
+            _ => vec![list],
+        });
+        Self::Either(lists.collect())
+    }
+
     /// Calls `visit` with each test in it, however deep.
-    pub(crate) fn each_test<'a>(&'a self, visit: &mut impl FnMut(&'a Subject, &'a Test)) {
+    pub fn each_test<'a>(&'a self, visit: &mut impl FnMut(&'a Subject, &'a Test)) {
         match self {
             Self::Id(_) => {}
             Self::Is(subject, test) => visit(subject, test),
             Self::Either(lists) => lists.iter().flatten().for_each(|inner| inner.each_test(visit)),
         }
+    }
+}
+
+impl Query {
+    /// For each of its tests of age, the entries that are still too young, oldest first, and the
+    /// latest time that passes. `now` gives Unix microseconds by a subject's clock.
+    pub fn too_young(&self, now: impl Fn(&Subject) -> i64) -> Vec<(Self, i64)> {
+        let mut younger = Vec::new();
+        let equal = self
+            .conditions
+            .iter()
+            .filter(|condition| matches!(condition, Condition::Is(_, Test::In(_) | Test::Missing)));
+        for condition in &self.conditions {
+            condition.each_test(&mut |subject, test| {
+                let Test::OlderThan(age) = test else { return };
+                let cutoff = before(now(subject), *age);
+                let later = Condition::Is(subject.clone(), Test::Above(Value::Time(cutoff), false));
+                let conditions = equal.clone().cloned().chain([later]).collect();
+                let order = vec![(subject.clone(), false)];
+                younger.push((Self { conditions, order, ..self.clone() }, cutoff));
+            });
+        }
+        younger
     }
 }

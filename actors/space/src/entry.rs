@@ -135,5 +135,6 @@ fn put<T: Entry>(entry: &T, mode: Mode) -> Result<Put, String> {
         delay: Duration::ZERO,
         lifetime: None,
         mode,
+        past: None,
     })
 }

@@ -1,10 +1,11 @@
 //! What can go wrong with a space.
 
 use callboard_runtime::CallError;
+use serde::{Deserialize, Serialize};
 
 /// Why a space did not do what it was asked. Only after `Failed` or `Unavailable` may it have done
 /// it all the same.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum SpaceError {
     /// An entry, a template or a setting breaks a rule.
@@ -25,10 +26,14 @@ pub enum SpaceError {
     /// The lease ran out or was ended, so its entries may be someone else's now.
     #[error("the lease is lost")]
     LeaseLost,
-    /// The engine's storage failed.
+    /// The node that this is done for has lost its place in the cluster, and has not rejoined yet.
+    #[error("this node is out of the cluster")]
+    NotMember,
+    /// The engine's storage failed, or cannot be reached.
     #[error("{0}")]
     Failed(String),
     /// The engine did not answer.
     #[error(transparent)]
+    #[serde(skip)]
     Unavailable(#[from] CallError),
 }

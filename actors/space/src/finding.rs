@@ -28,12 +28,8 @@ impl<'a> Sought<'a> {
         selection: &impl Selection,
         access: Access,
     ) -> Result<Self, SpaceError> {
-        let mut find = Find {
-            parts: Vec::new(),
-            access,
-            partitions: space.partitions.clone(),
-            contender: None,
-        };
+        let mut find =
+            Find { parts: Vec::new(), access, partitions: None, contender: None, session: None };
         selection.parts(&mut find.parts)?;
         space.terms.check()?;
         Ok(Self { space, find })
@@ -79,16 +75,24 @@ impl<'a> Sought<'a> {
     /// Looks once. Entries that cannot be read become dead letters, and it looks past them.
     pub async fn look<S: Selection>(&self) -> Result<Look<S::Output>, SpaceError> {
         loop {
-            let finding: Finding =
-                self.space.ask(|reply| Request::Find(self.find.clone(), reply)).await?;
+            let is_taken = matches!(self.find.access, Access::Take(_));
+            let standing = self.space.holder.standing();
+            let session = match &standing {
+                Some(standing) if is_taken => Some(standing.session.ok_or(SpaceError::NotMember)?),
+                _ => None,
+            };
+            let (session, partitions) =
+                (self.space.fence.or(session), self.space.seen(standing.as_deref()));
+            let find = Find { partitions, session, ..self.find.clone() };
+            let finding: Finding = self.space.ask(|reply| Request::Find(find, reply)).await?;
             if finding.entries.is_empty() {
                 return Ok(Look::Nothing(
                     finding.version,
                     finding.again_in.unwrap_or(Duration::MAX),
                 ));
             }
-            let is_taken = matches!(self.find.access, Access::Take(_));
-            let (mut grip, mut condemned) = (Grip::new(self.space, &finding, is_taken), Vec::new());
+            let mut grip = Grip::new(self.space, &finding, is_taken, standing.as_deref());
+            let mut condemned = Vec::new();
             if let Some(value) = S::decode(&mut finding.entries.iter(), &mut condemned) {
                 return Ok(Look::Found(value, grip));
             }
@@ -107,6 +111,7 @@ impl<'a> Sought<'a> {
         let clock = Clock::default();
         let deadline = clock.after(limit);
         loop {
+            let mut holder = self.space.holder.since_now();
             let (version, again_in) = match self.look::<S>().await? {
                 Look::Found(value, grip) => return Ok(Some((value, grip))),
                 Look::Nothing(version, again_in) => (version, again_in),
@@ -115,7 +120,8 @@ impl<'a> Sought<'a> {
             if left.is_zero() {
                 return Ok(None);
             }
-            self.space.watch_for(self.watch(version, left.min(again_in))).await?;
+            let change = self.space.watch_for(self.watch(version, left.min(again_in)));
+            holder.unless_changed(change).await.transpose()?;
         }
     }
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use callboard_runtime::{ActorHandle, Clock, Handle, Reply};
+use tokio::sync::watch;
 
 use crate::engine::{
-    Access, Commit, Condition, Find, Found, Name, Put, Request, Subject, Sweep, Test, Watch,
+    Access, Commit, Condition, Find, Found, Name, Put, Request, Standing, Sweep, Watch,
 };
 use crate::finding::{LONGEST_WATCH, Sought};
-use crate::{Entry, Lease, Selection, SpaceError, SpaceStatus, Template, Terms, Value, Write};
+use crate::holder::Holder;
+use crate::{Entry, Lease, Selection, SpaceError, SpaceStatus, Template, Terms, Write};
 
 /// The most entries, and bytes of them, that are written together.
 const MOST_PUTS: usize = 100_000;
@@ -22,8 +24,19 @@ const MOST_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub struct SpaceHandle {
     pub(crate) engine: Handle<Request>,
-    pub(crate) partitions: Option<Arc<[u16]>>,
+    scope: Scope,
     pub(crate) terms: Terms,
+    pub(crate) holder: Holder,
+    /// The one session in which it may write and take.
+    pub(crate) fence: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+enum Scope {
+    Whole,
+    Partitions(Arc<[u16]>),
+    /// Those that its node owns at each moment.
+    Owned,
 }
 
 /// An entry that was rejected, used up its attempts, or could not be read.
@@ -45,18 +58,35 @@ pub struct DeadEntry<T> {
 impl SpaceHandle {
     /// The space whose entries `engine` holds.
     pub fn on_engine(engine: Handle<Request>) -> Self {
-        Self { engine, partitions: None, terms: Terms::default() }
+        let (terms, holder) = Default::default();
+        Self { engine, scope: Scope::Whole, terms, holder, fence: None }
+    }
+
+    /// What holds its entries.
+    pub fn engine(&self) -> &Handle<Request> {
+        &self.engine
+    }
+
+    /// A view for the node that publishes `standing`. It sees the node's partitions, and its leases
+    /// end with the node's session. Applications get one from a cluster's node.
+    pub fn owned_by(&self, standing: watch::Receiver<Arc<Standing>>) -> Self {
+        Self { scope: Scope::Owned, holder: Holder(Some(standing)), ..self.clone() }
+    }
+
+    /// A view whose writes and takes are refused once `session` has ended.
+    pub fn fenced_by(&self, session: u64) -> Self {
+        Self { fence: Some(session), ..self.clone() }
     }
 
     /// A view whose templates match only in these partitions. It can still write anywhere.
     pub fn partitions(&self, partitions: impl IntoIterator<Item = u16>) -> Self {
         let partitions: std::collections::BTreeSet<_> = partitions.into_iter().collect();
-        Self { partitions: Some(partitions.into_iter().collect()), ..self.clone() }
+        Self { scope: Scope::Partitions(partitions.into_iter().collect()), ..self.clone() }
     }
 
     /// A view of every partition.
     pub fn whole(&self) -> Self {
-        Self { partitions: None, ..self.clone() }
+        Self { scope: Scope::Whole, ..self.clone() }
     }
 
     /// A view that takes entries on these `terms`.
@@ -194,8 +224,9 @@ impl SpaceHandle {
         let mut find = Find {
             parts: Vec::new(),
             access: Access::Dead,
-            partitions: self.partitions.clone(),
+            partitions: self.seen(self.holder.standing().as_deref()),
             contender: None,
+            session: None,
         };
         template.limit(most).parts(&mut find.parts)?;
         let found =
@@ -231,11 +262,22 @@ impl SpaceHandle {
         sweep: Sweep,
     ) -> Result<u64, SpaceError> {
         let mut query = template.query()?;
-        query.conditions.extend(self.partitions.as_deref().map(within));
+        let partitions = self.seen(self.holder.standing().as_deref());
+        query.conditions.extend(partitions.as_deref().map(Condition::within));
         self.ask(|reply| Request::Sweep(query, sweep, reply)).await
     }
 
+    /// The partitions that it sees while its node has this `standing`, unless it sees all.
+    pub(crate) fn seen(&self, standing: Option<&Standing>) -> Option<Arc<[u16]>> {
+        match &self.scope {
+            Scope::Whole => None,
+            Scope::Partitions(partitions) => Some(partitions.clone()),
+            Scope::Owned => Some(standing?.partitions.keys().copied().collect()),
+        }
+    }
+
     pub(crate) async fn commit(&self, commit: Commit) -> Result<(), SpaceError> {
+        let commit = Commit { session: self.fence, ..commit };
         self.ask(|reply| Request::Commit(commit, reply)).await
     }
 
@@ -266,13 +308,8 @@ impl SpaceHandle {
     }
 }
 
-/// The condition that an entry is in one of `partitions`.
-pub(crate) fn within(partitions: &[u16]) -> Condition {
-    let numbers = partitions.iter().map(|partition| Value::Int((*partition).into()));
-    Condition::Is(Subject::Partition, Test::In(numbers.collect()))
-}
-
-pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Arc<[Put]>, SpaceError> {
+/// Checks `writes`, and that there are not too many for one step.
+pub fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Arc<[Put]>, SpaceError> {
     let mut bytes = 0;
     let checked = writes.into_iter().enumerate().map(|(count, Write(put))| {
         let put = put?;
@@ -290,6 +327,6 @@ pub(crate) fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Arc<[Put]>
 
 impl fmt::Debug for SpaceHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SpaceHandle").field(&self.engine.path()).field(&self.partitions).finish()
+        f.debug_tuple("SpaceHandle").field(&self.engine.path()).field(&self.scope).finish()
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use callboard_runtime::Reply;
 
-use crate::engine::{Commit, Finding, Put, Request, Settle};
+use crate::engine::{Commit, Finding, Put, Request, Settle, Standing};
 use crate::handle::puts;
 use crate::{SpaceError, SpaceHandle, Write};
 
@@ -31,11 +31,20 @@ pub(crate) struct Grip {
     pub nonce: u64,
     /// The id and revision of each.
     pub entries: Vec<(Arc<str>, u64)>,
+    session: Option<u64>,
+    /// Keep its node from handing their partitions over.
+    _pins: Vec<Arc<()>>,
 }
 
 impl Grip {
-    pub fn new(space: &SpaceHandle, finding: &Finding, is_taken: bool) -> Self {
+    pub fn new(
+        space: &SpaceHandle,
+        finding: &Finding,
+        is_taken: bool,
+        standing: Option<&Standing>,
+    ) -> Self {
         let entries = || finding.entries.iter().flatten();
+        let pins = entries().filter_map(|entry| standing?.partitions.get(&entry.partition));
         Self {
             space: space.clone(),
             token: is_taken.then_some(finding.token),
@@ -43,7 +52,14 @@ impl Grip {
             version: finding.version,
             nonce: finding.nonce,
             entries: entries().map(|entry| (entry.id.clone(), entry.revision)).collect(),
+            session: standing.and_then(|standing| standing.session),
+            _pins: pins.cloned().collect(),
         }
+    }
+
+    /// Waits until the node that it is held for is out of the cluster.
+    pub async fn evicted(&self) {
+        self.space.holder.loses(self.session).await;
     }
 
     pub async fn renew(&self) -> Result<(), SpaceError> {

@@ -36,9 +36,11 @@ mod entry;
 mod error;
 mod finding;
 mod handle;
+mod holder;
 mod lease;
 mod selection;
 mod template;
+mod transfer;
 mod value;
 
 pub use callboard_macros::{Entry, Field};

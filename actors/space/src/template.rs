@@ -25,7 +25,12 @@ pub struct Template<T> {
 impl<T: Entry> Template<T> {
     /// Matches every entry of the type.
     pub fn any() -> Self {
-        let query = Query { kind: T::NAME.into(), conditions: Vec::new(), order: Vec::new() };
+        let query = Query {
+            kind: T::NAME.into(),
+            columns: T::COLUMNS.into(),
+            conditions: Vec::new(),
+            order: Vec::new(),
+        };
         Self { query: Ok(query), conditions: 0, entry: PhantomData }
     }
 
@@ -137,7 +142,7 @@ impl<T: Entry> Template<T> {
             .map(|query| std::mem::take(&mut query.conditions))
             .unwrap_or_default();
         self.conditions += other.conditions;
-        self.and(other.query.map(|other| Condition::Either(vec![own, other.conditions])))
+        self.and(other.query.map(|other| Condition::either(own, other.conditions)))
     }
 
     /// Orders by `field`, from the least up. Ties go to any further order, and then to the order of

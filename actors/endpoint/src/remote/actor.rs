@@ -17,8 +17,9 @@ use futures_util::stream;
 use super::link::Link;
 use super::{Settings, connect};
 
-/// Turns a call's own timeout into a deadline, so that the other end keeps to it too.
-pub(super) struct PassDeadline;
+/// A route that turns a call's own timeout into a deadline, for a handle whose actor passes calls on.
+/// The other end then keeps to it too.
+pub struct PassDeadline;
 
 impl<M: AnyMessage> Route<M> for PassDeadline {
     fn choose(&self, message: &mut M, sending: &mut Sending<'_>) -> Result<usize, Fault> {

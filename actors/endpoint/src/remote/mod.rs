@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use awc::http::header::{HeaderName, HeaderValue};
 use callboard_bundle::wire::Forward;
-use callboard_net::{Access, SetupError, Target};
+use callboard_net::{Access, Proxy, SetupError, Target};
 use callboard_runtime::{ActorHandle, Backoff, Child, Handle};
 
-use self::actor::{Client, PassDeadline};
+use self::actor::Client;
+pub use self::actor::PassDeadline;
 use crate::pulse::USUAL_PERIOD;
 
 /// How to reach an endpoint. Each [`service`](Self::service) is an actor with a connection of its
@@ -72,6 +73,14 @@ impl Remote {
     /// Also trusts the certificates in `pem`, besides the system's.
     pub fn trust(self, pem: impl AsRef<[u8]>) -> Self {
         self.try_set(|settings| settings.access.trust.add_pem(pem.as_ref()))
+    }
+
+    /// Connects straight to the endpoint, whatever `HTTPS_PROXY` says.
+    pub fn without_proxy(self) -> Self {
+        self.try_set(|settings| {
+            settings.access.proxy = Proxy::Direct;
+            Ok(())
+        })
     }
 
     /// The waits between attempts to connect. The default doubles from 20 ms to 2 s.

@@ -88,6 +88,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
         let (mut last_busy, mut has_trouble) = (clock.now(), false);
         while *crew.is_running.borrow() {
             crew.status.borrow_mut().turns += 1;
+            let mut holder = crew.settings.space.holder.since_now();
             let turn = catch_panic(self.turn())
                 .await
                 .unwrap_or_else(|panic| Err(format!("a turn {panic}").into()));
@@ -108,8 +109,10 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                     if std::mem::take(&mut has_trouble) {
                         crew.set_error(None);
                     }
-                    crew.unless_paused(crew.settings.space.watch_for(watch))
+                    let change = holder.unless_changed(crew.settings.space.watch_for(watch));
+                    crew.unless_paused(change)
                         .await
+                        .flatten()
                         .and_then(Result::err)
                         .map(BoxError::from)
                 }
@@ -123,7 +126,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             tracing::warn!(why, "a container's turn failed");
             crew.set_error(Some(&why));
             self.withdraw().await;
-            crew.unless_paused(sleep(TROUBLE.wait(failures))).await;
+            crew.unless_paused(holder.unless_changed(sleep(TROUBLE.wait(failures)))).await;
         }
         // Counted out before the wait, so that the others do not all leave with it.
         crew.status.borrow_mut().consumers -= 1;
@@ -176,6 +179,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
         sought.check_needs_an_entry()?;
         sought.contend(self.contender)?;
         self.is_contending = self.contender.is_some();
+        let mut holder = space.holder.since_now();
         let (since, within) = match sought.look::<S>().await? {
             Look::Nothing(version, again_in) => (version, again_in),
             Look::Found(value, grip) => {
@@ -186,8 +190,12 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                     Err(why) => return Err(why.into()),
                     // What was read is still there, and must not be read again until something changes.
                     Ok(()) => {
-                        let kinds = sought.kinds();
-                        return Ok(self.await_change(kinds, version).await.map(|()| None)?);
+                        let change = self.await_change(sought.kinds(), version);
+                        return Ok(holder
+                            .unless_changed(change)
+                            .await
+                            .transpose()
+                            .map(|_| None)?);
                     }
                 }
             }
@@ -270,6 +278,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
         };
         Outcome::Retry(tokio::select! {
             biased;
+            () = grip.evicted() => SpaceError::NotMember.to_string(),
             listened = listening => match listened {
                 Ok(Ok((outcome, listener))) => {
                     self.listener = Some(listener);

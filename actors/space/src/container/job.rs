@@ -99,6 +99,11 @@ impl Run {
         self.0.results.lock().push(write);
     }
 
+    /// Forgets the results that have been written so far.
+    pub fn discard_results(&self) {
+        self.take_results();
+    }
+
     pub(super) fn take_results(&self) -> Vec<Write> {
         std::mem::take(&mut self.0.results.lock())
     }

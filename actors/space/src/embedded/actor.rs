@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_runtime::{Actor, BoxError, Clock, Context, Handle, Health, Reply, Report, Timer};
+use callboard_runtime::{Actor, BoxError, Clock, Context, Handle, Health, Report, Timer};
 use callboard_store::queue::random_id;
 use callboard_store::timeline::Timeline;
 use callboard_store::{Keyspace, StoreError};
@@ -20,15 +20,13 @@ use super::table::{Limits, Table};
 use super::watchers::Watchers;
 use super::writes::Staged;
 use crate::SpaceError;
-use crate::engine::{Commit, Finding, Put, Request, Settle};
+use crate::engine::{Answer, Commit, Finding, Put, Request, Settle};
 use crate::value::micros;
 
 /// New entries go to the disk in writes of about this size.
 const WRITE_BYTES: usize = 16 << 20;
 /// The least that a commit may move from the front of the journal.
 const MOVED_BYTES: u64 = 1 << 20;
-
-type Answer<T> = Reply<Result<T, SpaceError>>;
 
 /// A space in memory, between incarnations of its actor.
 pub(super) type Kept = Mutex<Option<(Table, Timeline)>>;
@@ -169,7 +167,8 @@ impl Engine {
         let lead = self.mark.and_then(|mark| mark.lead);
         let lead = self.timeline(cx).lead(lead);
         let Table { nonce, counter, .. } = self.table;
-        let mark = *self.mark.insert(Mark { nonce, counter, stamp: now.stamp, lead });
+        let grace = self.table.roster.grace();
+        let mark = *self.mark.insert(Mark { nonce, counter, stamp: now.stamp, lead, grace });
         let take = |table: &mut Table| {
             let journal = table.journal.as_mut().filter(|journal| journal.has_unwritten())?;
             Some(journal.take(mark, &keyspace))
@@ -233,7 +232,7 @@ impl Actor for Engine {
             Request::Commit(commit, reply) => {
                 self.unwritten += size(&commit.puts);
                 match commit {
-                    Commit { lease: None, puts, .. }
+                    Commit { lease: None, session: None, puts, .. }
                         if self.keyspace.is_some() && !puts.is_empty() =>
                     {
                         self.intake.push_back((puts, reply));
@@ -244,28 +243,29 @@ impl Actor for Engine {
                     }
                 }
             }
-            Request::Find(find, reply)
-                if let Err(error) = self.table.check_partitions(find.partitions.as_deref()) =>
-            {
-                reply.send(Err(error));
-            }
-            Request::Find(find, reply) => {
-                let finding = self.table.find(find, now);
-                if finding.token == 0 {
-                    self.answer(reply, Ok(finding));
-                } else if self.has_unwritten() {
-                    self.takes.push((finding, reply));
-                } else {
-                    self.hand_over(finding, reply, now);
+            Request::Find(find, reply) => match self.table.find(find, now) {
+                Ok(taken) if taken.token != 0 && self.has_unwritten() => {
+                    self.takes.push((taken, reply))
                 }
-            }
+                Ok(taken) if taken.token != 0 => self.hand_over(taken, reply, now),
+                found => self.answer(reply, found),
+            },
             Request::Sweep(query, sweep, reply) => {
-                let count =
-                    self.table.check_query(&query).map(|()| self.table.sweep(&query, sweep, now));
+                let count = query
+                    .check(self.table.limits.partitions)
+                    .map(|()| self.table.sweep(&query, sweep, now));
                 self.answer(reply, count);
             }
             Request::Watch(watch, reply) => self.watchers.add(watch, reply, now),
             Request::Status(reply) => self.answer(reply, Ok(self.table.status())),
+            Request::Beat(beat, reply) => {
+                let roll = self.table.beat(beat, now);
+                self.answer(reply, roll);
+            }
+            Request::Export(arrived, reply) => {
+                let exported = self.table.export(arrived, now);
+                self.answer(reply, exported);
+            }
         }
         if self.unwritten >= WRITE_BYTES {
             self.finish(cx).await;
@@ -280,6 +280,10 @@ impl Actor for Engine {
             );
             tracing::error!(actor = %cx.path(), why, "a space is damaged");
             cx.set_health(Health::Degraded(why));
+        }
+        if let Some(grace) = self.mark.and_then(|mark| mark.grace) {
+            let now = self.now(cx);
+            self.table.close_seats(grace, now);
         }
         // Not here, where a full disk would keep the application from starting.
         cx.after(Duration::ZERO, async |this, cx| this.finish(cx).await);
@@ -308,16 +312,8 @@ impl Actor for Engine {
     }
 
     fn report(&self) -> Report {
-        let status = self.table.status();
-        let report =
-            Report::default().field("available", status.available).field("hidden", status.hidden);
-        let report = report
-            .field("leased", status.leased)
-            .field("dead", status.dead)
-            .field("expired", status.expired);
-        let report = report.field("bytes", status.bytes).field("capacity", self.table.limits.bytes);
         self.table.kinds.iter().fold(
-            report.field("waiting callers", self.watchers.count()),
+            self.table.status().report(self.table.limits.bytes, self.watchers.count()),
             |report, kind| {
                 let figures = Report::default()
                     .field("entries", kind.ids.len())

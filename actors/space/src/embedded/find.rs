@@ -8,25 +8,26 @@ use std::time::Duration;
 
 use callboard_store::timeline::Stamp;
 
-use super::index::{self, Index, Key, Shape};
+use super::index::{Index, Shape};
 use super::stored::{Now, Place, State, Stored, micros};
 use super::table::{Kind, Table};
-use crate::condition::before;
-use crate::engine::{Access, Condition, Find, Finding, Part, Query, Subject, Test};
-use crate::handle::within;
+use crate::engine::key::{self, Key};
+use crate::engine::{
+    Access, Condition, Find, Finding, MOST_FOUND_BYTES, Part, Query, Subject, Test,
+};
 use crate::{SpaceError, Terms, Value};
 
 /// Each write keeps this many indexes of its type up to date. Beyond it, the least used one goes.
 const MOST_INDEXES: usize = 32;
 /// The most stretches of an index that are merged. Further lists of options are tested entry by entry.
 const MOST_STRETCHES: usize = 4096;
-const MOST_BYTES: usize = 16 << 20;
 
 /// A consumer that is free, and waits for the entries of its partitions.
 pub(super) struct Contender {
     query: Query,
     partitions: Option<Arc<[u16]>>,
     until: Stamp,
+    pub session: Option<u64>,
 }
 
 fn place(kind: &Kind, subject: &Subject) -> Place {
@@ -74,7 +75,7 @@ fn plan(kind: &Kind, query: &Query, classes: &[u8]) -> (Shape, Vec<Key>) {
             shape.equal.push(place);
             let longer = |start: &Key, option| {
                 let mut key = start.clone();
-                index::push(&mut key, option, false);
+                key::push(&mut key, option, false);
                 key
             };
             starts = starts
@@ -89,32 +90,6 @@ fn plan(kind: &Kind, query: &Query, classes: &[u8]) -> (Shape, Vec<Key>) {
 }
 
 impl Table {
-    /// Refuses a partition that the space lacks, where nothing could ever be found.
-    pub fn check_partitions(&self, partitions: Option<&[u16]>) -> Result<(), SpaceError> {
-        partitions.into_iter().flatten().try_for_each(|n| self.check_partition((*n).into()))
-    }
-
-    /// The same for the partitions that `query` names.
-    pub fn check_query(&self, query: &Query) -> Result<(), SpaceError> {
-        query.conditions.iter().try_for_each(|condition| match condition {
-            Condition::Is(Subject::Partition, Test::In(options))
-                if let Some(Value::Int(greatest)) = options.last() =>
-            {
-                self.check_partition(*greatest)
-            }
-            _ => Ok(()),
-        })
-    }
-
-    fn check_partition(&self, partition: i128) -> Result<(), SpaceError> {
-        let last = self.limits.partitions - 1;
-        if partition > last.into() {
-            let rule = format!("the space has partitions 0 to {last}, got {partition}");
-            return Err(SpaceError::Refused(rule));
-        }
-        Ok(())
-    }
-
     /// Gives `visit` each entry that matches and has one of these `classes` of state, in order.
     pub fn walk(
         &mut self,
@@ -154,13 +129,13 @@ impl Table {
         self.lookups += 1;
         kind.indexes[at].last_used = self.lookups;
 
-        let mut rest = index::everything();
+        let mut rest = key::everything();
         for condition in &query.conditions {
             if let (Condition::Is(subject, test), Some((ordered, descends))) =
                 (condition, query.order.first())
                 && subject == ordered
             {
-                let stretch = index::stretch(test, *descends, clock(subject, now));
+                let stretch = key::stretch(test, *descends, clock(subject, now));
                 rest = rest.start.max(stretch.start)..rest.end.min(stretch.end);
             }
         }
@@ -188,8 +163,10 @@ impl Table {
         }
     }
 
-    pub fn find(&mut self, find: Find, now: Now) -> Finding {
-        let Find { parts, access, partitions, contender } = find;
+    pub fn find(&mut self, find: Find, now: Now) -> Result<Finding, SpaceError> {
+        find.check(self.limits.partitions)?;
+        self.roster.check(find.session)?;
+        let Find { parts, access, partitions, contender, session } = find;
         let mut finding = Finding { nonce: self.nonce, ..Finding::default() };
         let rivals = match (contender, access, parts.first()) {
             (Some(id), Access::Take(terms), Some(Part { query, .. })) => {
@@ -197,6 +174,7 @@ impl Table {
                     query: query.clone(),
                     partitions: partitions.clone(),
                     until: now.after(terms.lease),
+                    session,
                 };
                 finding.again_in = Some(terms.lease / 2);
                 self.contend(id, own, now)
@@ -217,20 +195,20 @@ impl Table {
             if slots.len() < part.least {
                 let hints = parts.iter().filter_map(|part| self.next_ageing(&part.query, now));
                 finding.again_in = hints.chain(finding.again_in).min();
-                return Finding { version: self.version, ..finding };
+                return Ok(Finding { version: self.version, ..finding });
             }
             chosen.extend(slots.iter().filter(|_| n + 1 < parts.len()));
             lists.push(slots);
         }
         if let Access::Take(terms) = access {
             contender.map(|id| self.contenders.remove(&id));
-            finding.token = self.lease(lists.concat(), terms, now);
+            finding.token = self.lease(lists.concat(), terms, session, now);
         }
         finding.entries = lists
             .iter()
             .map(|slots| slots.iter().map(|slot| self.slots[*slot].found()).collect())
             .collect();
-        Finding { version: self.version, again_in: None, ..finding }
+        Ok(Finding { version: self.version, again_in: None, ..finding })
     }
 
     /// Notes a contender as free, and gives the partitions of the others that are.
@@ -261,7 +239,7 @@ impl Table {
     ) -> Vec<u32> {
         let mut query = std::borrow::Cow::Borrowed(&part.query);
         if let Some(own) = own {
-            query.to_mut().conditions.push(within(&[own, rivals].concat()));
+            query.to_mut().conditions.push(Condition::within(&[own, rivals].concat()));
         }
         let (classes, last_attempt): (&[u8], _) = match access {
             Access::Read => (&[State::READY, State::BEHIND], None),
@@ -286,8 +264,8 @@ impl Table {
             }
             slots.push(slot);
             bytes += entry.payload.len();
-            let is_enough =
-                slots.len() >= part.most || (slots.len() >= part.least && bytes >= MOST_BYTES);
+            let is_enough = slots.len() >= part.most
+                || (slots.len() >= part.least && bytes >= MOST_FOUND_BYTES);
             if goes_alone || is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         slots
@@ -295,26 +273,10 @@ impl Table {
 
     /// How soon the next entry grows old enough for one of the query's tests of age.
     fn next_ageing(&mut self, query: &Query, now: Now) -> Option<Duration> {
-        let (mut ages, mut soonest) = (Vec::new(), None);
-        query.conditions.iter().for_each(|condition| {
-            condition.each_test(&mut |subject, test| {
-                if let Test::OlderThan(age) = test {
-                    ages.push((subject, before(clock(subject, now), *age)));
-                }
-            });
-        });
-        for (subject, cutoff) in ages {
-            let place = place(&self.kinds[*self.kind_of_name.get(&query.kind)?], subject);
-            let equal = query.conditions.iter().filter(|condition| {
-                matches!(condition, Condition::Is(_, Test::In(_) | Test::Missing))
-            });
-            let younger = Condition::Is(subject.clone(), Test::Above(Value::Time(cutoff), false));
-            let conditions = equal.cloned().chain([younger]).collect();
-            let younger = Query {
-                kind: query.kind.clone(),
-                conditions,
-                order: vec![(subject.clone(), false)],
-            };
+        let mut soonest = None;
+        for (younger, cutoff) in query.too_young(|subject| clock(subject, now)) {
+            let place =
+                place(&self.kinds[*self.kind_of_name.get(&query.kind)?], &younger.order[0].0);
             self.walk(&younger, &[State::READY, State::BEHIND], now, |_, entry| {
                 if let Value::Time(time) = *entry.value(place) {
                     soonest = soonest

@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use callboard_store::timeline::Stamp;
 use callboard_store::{Keyspace, WriteBatch, charge};
@@ -43,6 +44,9 @@ pub(super) struct Mark {
     pub counter: u64,
     pub stamp: Stamp,
     pub lead: Option<i64>,
+    /// How long nodes may go on believing in their sessions.
+    #[serde(default)]
+    pub grace: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -100,7 +104,7 @@ impl Journal {
     }
 
     /// Begins a row if the last has no room for `size` more.
-    fn make_room(&mut self, size: usize) {
+    pub fn make_room(&mut self, size: usize) {
         if self.unwritten.last().is_none_or(|row| !row.is_empty() && row.len() + size > ROW_BYTES) {
             self.unwritten.push(Vec::new());
             self.rows.push_back(Row::default());

@@ -13,11 +13,12 @@ pub(super) struct Held {
     pub slots: Vec<u32>,
     terms: Terms,
     until: Stamp,
+    pub session: Option<u64>,
 }
 
 impl Table {
     /// The attempt is counted now, so that an entry which kills the process still runs out of them.
-    pub fn lease(&mut self, slots: Vec<u32>, terms: Terms, now: Now) -> u64 {
+    pub fn lease(&mut self, slots: Vec<u32>, terms: Terms, session: Option<u64>, now: Now) -> u64 {
         for slot in &slots {
             let attempts = self.slots[*slot].progress.attempts.saturating_add(1);
             let reason = self.slots[*slot].progress.reason.clone();
@@ -28,7 +29,7 @@ impl Table {
         }
         let (token, until) = (self.next_number(), now.after(terms.lease));
         self.timers.insert((until, Due::Lease(token)));
-        self.leases.insert(token, Held { slots, terms, until });
+        self.leases.insert(token, Held { slots, terms, until, session });
         token
     }
 
@@ -37,14 +38,16 @@ impl Table {
     }
 
     pub fn settle(&mut self, token: u64, settle: Settle, now: Now) {
-        let Some(Held { slots, terms, until }) = self.leases.remove(&token) else { return };
+        let Some(Held { slots, terms, until, session }) = self.leases.remove(&token) else {
+            return;
+        };
         self.timers.remove(&(until, Due::Lease(token)));
         let most = slots.iter().map(|slot| self.slots[*slot].progress.attempts).max().unwrap_or(0);
         let (state, why) = match settle {
             Settle::Renew => {
                 let until = now.after(terms.lease);
                 self.timers.insert((until, Due::Lease(token)));
-                self.leases.insert(token, Held { slots, terms, until });
+                self.leases.insert(token, Held { slots, terms, until, session });
                 return;
             }
             Settle::Complete => return slots.into_iter().for_each(|slot| self.remove(slot)),

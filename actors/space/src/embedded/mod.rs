@@ -4,11 +4,13 @@
 //! also goes to a journal, which is read back at the next start.
 
 mod actor;
+mod export;
 mod find;
 mod index;
 mod journal;
 mod leases;
 mod load;
+mod roster;
 mod stored;
 mod table;
 mod watchers;
@@ -24,8 +26,7 @@ use callboard_store::{Store, StoreHandle};
 use self::actor::{Engine, Kept};
 use self::table::Limits;
 use crate::SpaceHandle;
-
-const MOST_PARTITIONS: u16 = 1024;
+use crate::engine::check_limits;
 
 /// A space in this process. Add it to a supervisor, before whatever uses it, to get a [`SpaceHandle`].
 #[must_use = "a space does nothing until it is added to a supervisor"]
@@ -79,13 +80,7 @@ impl IntoChild<Self> for Space {
 
     fn into_child(self) -> Child<SpaceHandle> {
         let Self { home, limits } = self;
-        let mut problem = match limits {
-            Limits { bytes: 0, .. } => Some("the capacity must be at least 1 byte, got 0".into()),
-            Limits { partitions: 1..=MOST_PARTITIONS, .. } => None,
-            Limits { partitions, .. } => Some(format!(
-                "the partitions must be from 1 to {MOST_PARTITIONS}, got {partitions}"
-            )),
-        };
+        let mut problem = check_limits(limits.bytes, limits.partitions).err();
         let mut tree = Supervisor::subtree().restarts(Restarts::forever());
         let keyspace = match home {
             Home::Memory => None,

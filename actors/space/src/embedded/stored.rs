@@ -9,11 +9,7 @@ use callboard_store::timeline::Stamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Value;
-use crate::engine::Found;
-
-/// What an entry takes beside its own bytes: its place in the table, and in a few indexes.
-const OVERHEAD: usize = 400;
-const LONGEST_REASON: usize = 1 << 10;
+use crate::engine::{Found, short_reason, size};
 
 /// The time, as the table is given it.
 #[derive(Clone, Copy)]
@@ -120,12 +116,8 @@ impl Stored {
 
     /// What it counts for against the capacity.
     pub fn size(&self) -> u64 {
-        let text = |value: &Value| {
-            size_of::<Value>() + if let Value::Text(text) = value { 2 * text.len() } else { 0 }
-        };
         let keys = [Some(&*self.id), self.route.as_deref(), self.group.as_deref()];
-        let keys: usize = keys.into_iter().flatten().map(str::len).sum();
-        (OVERHEAD + keys + self.payload.len() + self.values.iter().map(text).sum::<usize>()) as u64
+        size(keys, &self.values, &self.payload)
     }
 
     pub fn found(&self) -> Found {
@@ -133,6 +125,7 @@ impl Stored {
         Found {
             id: self.id.clone(),
             revision: self.revision,
+            partition: self.partition,
             attempts,
             reason,
             payload: self.payload.clone(),
@@ -145,5 +138,5 @@ pub(super) fn micros(stamp: Stamp) -> i64 {
 }
 
 pub(super) fn reason(why: &str) -> Option<Arc<str>> {
-    Some(why[..why.floor_char_boundary(LONGEST_REASON)].into())
+    Some(short_reason(why).into())
 }

@@ -9,6 +9,7 @@ use super::find::Contender;
 use super::index::Index;
 use super::journal::Journal;
 use super::leases::Held;
+use super::roster::Roster;
 use super::stored::{Now, Progress, State, Stored};
 use super::watchers::Arrivals;
 use crate::engine::Name;
@@ -33,6 +34,9 @@ pub(super) struct Table {
     pub slots: Slots,
     pub leases: HashMap<u64, Held>,
     pub contenders: BTreeMap<u64, Contender>,
+    pub roster: Roster,
+    /// The version of its last change.
+    pub roster_changed: u64,
     pub timers: BTreeSet<(Stamp, Due)>,
     pub journal: Option<Journal>,
     /// Entries by the class of their state.
@@ -74,6 +78,9 @@ pub(super) enum Due {
     Expiry(u32),
     Showing(u32),
     Lease(u64),
+    Session(u64),
+    /// Of the seats, after a restart.
+    Opening,
 }
 
 impl std::ops::Index<u32> for Slots {
@@ -120,6 +127,8 @@ impl Table {
             slots,
             leases,
             contenders,
+            roster: Roster::default(),
+            roster_changed: 0,
             timers,
             journal,
             counts,
@@ -273,7 +282,7 @@ impl Table {
 
     /// Does what has come due.
     pub fn tick(&mut self, now: Now) {
-        while let Some(&(_, due)) = self.timers.first().filter(|(at, _)| *at <= now.stamp) {
+        while let Some(&(at, due)) = self.timers.first().filter(|(at, _)| *at <= now.stamp) {
             match due {
                 Due::Expiry(slot) => {
                     self.expired += 1;
@@ -285,6 +294,8 @@ impl Table {
                     self.enter(slot, State::Ready);
                 }
                 Due::Lease(token) => self.lose(token, now),
+                Due::Session(session) => self.end_session(session, now),
+                Due::Opening => self.open_seats(at),
             }
         }
     }

@@ -7,9 +7,8 @@ use super::find::holds;
 use super::stored::{Now, State};
 use super::table::Table;
 use crate::SpaceError;
-use crate::engine::{Name, Query, Watch};
+use crate::engine::{Breach, MOST_WATCHERS, Name, Query, ROSTER, Watch};
 
-const MOST_WATCHERS: usize = 65_536;
 /// With more new entries than this, testing each would cost more than waking the watchers.
 const MOST_ARRIVALS: usize = 64;
 
@@ -54,8 +53,7 @@ impl Watchers {
 
     pub fn add(&mut self, watch: Watch, reply: Reply<Result<u64, SpaceError>>, now: Now) {
         if self.0.len() >= MOST_WATCHERS {
-            let rule = format!("{MOST_WATCHERS} callers are waiting on the space already");
-            return reply.send(Err(SpaceError::Refused(rule)));
+            return reply.send(Err(Breach::TooManyWatchers.into()));
         }
         self.0.push(Watcher { until: now.after(watch.within), watch, reply });
     }
@@ -85,8 +83,11 @@ impl Watchers {
 
 /// The version of the last change to the types that `watch` names.
 fn latest(table: &Table, watch: &Watch) -> u64 {
-    let changed =
-        |name: &Name| table.kind_of_name.get(name).map_or(0, |kind| table.kinds[*kind].changed);
+    let changed = |name: &Name| match table.kind_of_name.get(name) {
+        Some(kind) => table.kinds[*kind].changed,
+        None if name == ROSTER => table.roster_changed,
+        None => 0,
+    };
     watch.kinds.iter().map(changed).max().unwrap_or(table.version)
 }
 

@@ -5,11 +5,8 @@ use std::sync::Arc;
 
 use super::stored::{Now, Progress, State, Stored};
 use super::table::Table;
-use crate::engine::{Commit, Mode, Put, Settle};
+use crate::engine::{Breach, Commit, MOST_COLUMNS, MOST_KINDS, Mode, Past, Put, Settle};
 use crate::{SpaceError, Value};
-
-const MOST_KINDS: usize = 1024;
-const MOST_COLUMNS: usize = 256;
 
 /// Writes that have passed their checks, and are not in the table yet.
 #[derive(Default)]
@@ -51,25 +48,21 @@ impl Table {
             };
             let mut entry = self.entry(kind, put, now)?;
             let kind = &self.kinds[entry.kind];
-            let named = || format!("{} {:?}", kind.name, entry.id);
             if !own.ids.insert((entry.kind, entry.id.clone())) {
-                return Err(SpaceError::Refused(format!(
-                    "the entry {} is written twice in one step",
-                    named()
-                )));
+                return Err(Breach::WrittenTwice(put).into());
             }
             match (
                 kind.ids.get(&entry.id).map(|slot| (gone.contains(slot), &self.slots[*slot])),
                 put.mode,
             ) {
-                (None, Mode::Update) => return Err(SpaceError::Missing(named())),
+                (None, Mode::Update) => return Err(SpaceError::Missing(put.name())),
                 (None, _) | (Some((true, _)), Mode::Insert) => {}
                 (Some((true, old)), _) => entry.number = old.number,
-                (Some(_), Mode::Insert) => return Err(SpaceError::Exists(named())),
+                (Some(_), Mode::Insert) => return Err(SpaceError::Exists(put.name())),
                 (Some((_, old)), _)
                     if matches!(old.progress.state, State::Leased(_) | State::Dead) =>
                 {
-                    return Err(SpaceError::Held(named()));
+                    return Err(SpaceError::Held(put.name()));
                 }
                 (Some((_, old)), _) => (entry.number, freed) = (old.number, freed + old.size()),
             }
@@ -81,10 +74,7 @@ impl Table {
         let limit = self.limits.bytes.saturating_mul(if completed.is_some() { 2 } else { 1 });
         let growth = own.bytes.saturating_sub(freed);
         if growth > limit {
-            return Err(SpaceError::Refused(format!(
-                "a write of {growth} bytes can never fit in a capacity of {}",
-                self.limits.bytes
-            )));
+            return Err(Breach::NeverFits { bytes: growth, capacity: self.limits.bytes }.into());
         }
         if growth > 0 && self.bytes + staged.bytes + growth > limit {
             return Err(SpaceError::Full);
@@ -101,28 +91,29 @@ impl Table {
 
     fn kind_for(&mut self, put: &Put) -> Result<usize, SpaceError> {
         if self.kinds.len() >= MOST_KINDS && !self.kind_of_name.contains_key(&put.kind) {
-            return Err(SpaceError::Refused(format!(
-                "a space may hold at most {MOST_KINDS} types"
-            )));
+            return Err(Breach::TooManyKinds.into());
         }
         Ok(self.kind(&put.kind))
     }
 
     fn entry(&mut self, kind: usize, put: &Put, now: Now) -> Result<Stored, SpaceError> {
-        let Put { columns, id, route, group, mut values, payload, delay, lifetime, .. } =
+        let Put { columns, id, route, group, mut values, payload, delay, lifetime, past, .. } =
             put.clone();
         let number = self.next_number();
         let known = &mut self.kinds[kind];
         if !known.columns.iter().take(columns.len()).eq(columns.iter().map(|column| &column.name)) {
             let new = columns.iter().filter(|column| !known.columns.contains(&column.name)).count();
             if known.columns.len() + new > MOST_COLUMNS {
-                return Err(SpaceError::Refused(format!(
-                    "a type may have at most {MOST_COLUMNS} indexed fields"
-                )));
+                return Err(Breach::TooManyColumns.into());
             }
             values = arrange(&values, columns.iter().map(|column| known.column(&column.name)));
         }
-        let state = if delay.is_zero() { State::Ready } else { State::Hidden(now.after(delay)) };
+        let Past { age, attempts, reason, is_dead } = past.map(|past| *past).unwrap_or_default();
+        let state = match delay.is_zero() {
+            _ if is_dead => State::Dead,
+            true => State::Ready,
+            false => State::Hidden(now.after(delay)),
+        };
         Ok(Stored {
             number,
             revision: number,
@@ -131,9 +122,9 @@ impl Table {
             group,
             values,
             payload,
-            written: now.stamp,
+            written: now.stamp.saturating_sub(age.as_millis() as u64),
             expires: lifetime.map(|lifetime| now.after(lifetime)),
-            progress: Progress { state, attempts: 0, reason: None },
+            progress: Progress { state, attempts, reason },
             kind,
             partition: 0,
             row: 0,
@@ -166,9 +157,10 @@ impl Table {
     /// Makes all of a commit at once, or none of it.
     pub fn commit(
         &mut self,
-        Commit { lease, puts, condemned, withdrawn }: Commit,
+        Commit { lease, puts, condemned, withdrawn, session }: Commit,
         now: Now,
     ) -> Result<(), SpaceError> {
+        self.roster.check(session)?;
         let held = lease
             .as_ref()
             .map(|(token, _)| self.leases.get(token).ok_or(SpaceError::LeaseLost))

@@ -5,21 +5,37 @@
 //! only as keys, values and bytes. Waiting, decoding and containers are built on top, once for all
 //! engines.
 
+mod checks;
+pub mod key;
+mod session;
+mod status;
+mod terms;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use callboard_runtime::{Backoff, Reply};
+use callboard_runtime::Reply;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::checks::size;
+pub use self::checks::{
+    Breach, MOST_COLUMNS, MOST_FOUND_BYTES, MOST_KINDS, MOST_WATCHERS, check_limits, short_reason,
+};
+pub use self::session::{Beat, MOST_SESSIONS, ROSTER, Roll, Seat};
+pub use self::status::SpaceStatus;
+pub use self::terms::Terms;
 pub use crate::condition::{Condition, Subject, Test};
+pub use crate::handle::puts;
+pub use crate::holder::Standing;
 use crate::{Column, SpaceError, Value};
 
 /// The name of a type of entry.
 pub type Name = Cow<'static, str>;
 
-type Answer<T> = Reply<Result<T, SpaceError>>;
+/// The way back to whoever asked an engine.
+pub type Answer<T> = Reply<Result<T, SpaceError>>;
 
 /// What an engine is asked. It answers only when all that the answer rests on is durable.
 pub enum Request {
@@ -34,6 +50,25 @@ pub enum Request {
     Watch(Watch, Answer<u64>),
     /// Gives the figures of the whole space.
     Status(Answer<SpaceStatus>),
+    /// Opens, renews or ends a node's session.
+    Beat(Beat, Answer<Roll>),
+    /// Removes the entries with these revisions, which another space now has, and gives the oldest
+    /// of the rest. Only an engine in this process does that.
+    Export(Vec<u64>, Answer<Exported>),
+}
+
+impl Request {
+    /// Answers it with `error`.
+    pub fn refuse(self, error: SpaceError) {
+        match self {
+            Self::Commit(_, reply) => reply.send(Err(error)),
+            Self::Find(_, reply) => reply.send(Err(error)),
+            Self::Sweep(.., reply) | Self::Watch(_, reply) => reply.send(Err(error)),
+            Self::Status(reply) => reply.send(Err(error)),
+            Self::Beat(_, reply) => reply.send(Err(error)),
+            Self::Export(_, reply) => reply.send(Err(error)),
+        }
+    }
 }
 
 /// The partition, out of `partitions`, of entries whose routing key is `route`: the CRC-32 of its
@@ -53,6 +88,8 @@ pub struct Commit {
     pub condemned: Vec<Condemned>,
     /// A contender that no longer has a free consumer.
     pub withdrawn: Option<u64>,
+    /// If this session has ended, nothing changes.
+    pub session: Option<u64>,
 }
 
 /// What becomes of a lease.
@@ -94,6 +131,32 @@ pub struct Put {
     pub lifetime: Option<Duration>,
     /// What an entry with the same id means.
     pub mode: Mode,
+    /// What it went through in another space.
+    pub past: Option<Box<Past>>,
+}
+
+/// What an entry keeps when it is moved.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Past {
+    /// How long ago it was written.
+    pub age: Duration,
+    /// How often it has been taken.
+    pub attempts: u32,
+    /// Why its last attempt failed.
+    pub reason: Option<Arc<str>>,
+    /// Whether it is a dead letter.
+    pub is_dead: bool,
+}
+
+/// Entries on their way to another space.
+#[derive(Clone, Debug)]
+pub struct Exported {
+    /// As in a [`Finding`].
+    pub nonce: u64,
+    /// The entries, in the order of writing.
+    pub puts: Vec<Put>,
+    /// The revision of each.
+    pub revisions: Vec<u64>,
 }
 
 /// Whether a [`Put`] may meet an entry with its id.
@@ -125,6 +188,8 @@ pub struct Condemned {
 pub struct Query {
     /// Their type.
     pub kind: Name,
+    /// Its indexed fields.
+    pub columns: Cow<'static, [Column]>,
     /// All of these must hold.
     pub conditions: Vec<Condition>,
     /// Each subject, and whether it descends. Missing values come last, and ties go in the order of
@@ -133,7 +198,7 @@ pub struct Query {
 }
 
 /// One list of entries to find.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     /// Which.
     pub query: Query,
@@ -144,7 +209,7 @@ pub struct Part {
 }
 
 /// A read or a take.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Find {
     /// No entry is found for more than one of them.
     pub parts: Vec<Part>,
@@ -156,10 +221,12 @@ pub struct Find {
     /// partitions, an entry that comes earlier by the same first query. Asking makes it free for the
     /// length of a lease, and finding entries ends that.
     pub contender: Option<u64>,
+    /// A take needs this session to be live, and its lease runs out when that ends.
+    pub session: Option<u64>,
 }
 
 /// What is done with the entries that are found.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Access {
     /// Those that are visible and not leased are read.
     Read,
@@ -192,6 +259,8 @@ pub struct Found {
     pub id: Arc<str>,
     /// Names this one write of it.
     pub revision: u64,
+    /// Its partition.
+    pub partition: u16,
     /// How often it has been taken, counting this time.
     pub attempts: u32,
     /// Why its last attempt failed.
@@ -225,61 +294,4 @@ pub struct Watch {
     pub since: u64,
     /// The longest wait. An engine may always answer sooner.
     pub within: Duration,
-}
-
-/// The terms on which entries are taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
-    /// How long a lease lasts unless it is renewed. The default is 30 s.
-    pub lease: Duration,
-    /// How often an entry is taken before it becomes a dead letter. The default is 10.
-    pub attempts: u32,
-    /// How long an entry is hidden after its first failure. That doubles each time, less up to 20 %.
-    /// The default is 1 s.
-    pub first_wait: Duration,
-    /// The longest such wait. The default is 5 minutes.
-    pub longest_wait: Duration,
-}
-
-impl Default for Terms {
-    fn default() -> Self {
-        let [lease, first_wait, longest_wait] = [30, 1, 300].map(Duration::from_secs);
-        Self { lease, attempts: 10, first_wait, longest_wait }
-    }
-}
-
-impl Terms {
-    pub(crate) fn backoff(&self) -> Backoff {
-        Backoff::new(self.first_wait, self.longest_wait)
-    }
-
-    pub(crate) fn check(&self) -> Result<(), SpaceError> {
-        let problem = if self.lease < Duration::from_millis(10) {
-            format!("a lease must last at least 10ms, got {:?}", self.lease)
-        } else if self.attempts == 0 {
-            "the limit on attempts must be at least 1, got 0".into()
-        } else {
-            return self.backoff().check().map_err(SpaceError::Refused);
-        };
-        Err(SpaceError::Refused(problem))
-    }
-}
-
-/// A space's figures.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SpaceStatus {
-    /// Entries that a read would see.
-    pub available: u64,
-    /// Entries that sit out a delay or a backoff.
-    pub hidden: u64,
-    /// Entries under a lease.
-    pub leased: u64,
-    /// Dead letters.
-    pub dead: u64,
-    /// What all of those count against its limit.
-    pub bytes: u64,
-    /// Entries whose lifetime has ended since the engine started.
-    pub expired: u64,
-    /// How many partitions it has.
-    pub partitions: u16,
 }

@@ -1,0 +1,211 @@
+//! Connections, and what becomes of a statement when they fail.
+
+use std::cell::Cell;
+use std::error::Error as _;
+use std::io;
+use std::time::{Duration, Instant};
+
+use callboard_runtime::{Backoff, Clock};
+use callboard_space::SpaceError;
+use deadpool_postgres::{
+    ClientWrapper, Hook, HookError, Manager, Object, Pool, PoolError, Runtime,
+};
+use tokio_postgres::error::{DbError, Severity};
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Error, NoTls, Row};
+
+use super::Settings;
+use super::address::{Address, explain};
+
+/// A connection that has not answered by then is given up.
+pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+pub(super) const RECONNECT: Backoff =
+    Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
+/// Prepared statements for each connection. Beyond that, it starts afresh.
+const MOST_PREPARED: usize = 256;
+const DEADLOCK_RETRIES: u32 = 3;
+
+/// A queue's statistics are always out of date, so the planner is left no choice but the indexes that
+/// the queries are written for. The timeouts free what a client that has gone silent was holding.
+const SET_UP: &str = "
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
+    SET enable_incremental_sort = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET jit = off; SET max_parallel_workers_per_gather = 0; SET plan_cache_mode = force_generic_plan;
+    SET default_transaction_isolation = 'read committed'; SET standard_conforming_strings = on;
+    SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '10s';
+    SET tcp_user_timeout = '10s'; SET tcp_keepalives_idle = '10s'; SET tcp_keepalives_interval = '3s';
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+/// Which connections a statement uses.
+#[derive(Clone, Copy)]
+pub(super) enum Line {
+    Requests,
+    /// Its own, so that no load holds a heartbeat up.
+    Beats,
+    /// Its own, as an index can take long to build.
+    Chores,
+}
+
+pub(super) struct Database {
+    pub address: Address,
+    /// By `Line`.
+    pools: [Pool; 3],
+    patience: Duration,
+    away_since: Cell<Option<Instant>>,
+}
+
+/// A statement that failed.
+#[derive(Clone)]
+pub(super) struct Trouble {
+    pub error: SpaceError,
+    /// The server turned it down, so nothing changed.
+    pub is_refusal: bool,
+}
+
+impl From<Trouble> for SpaceError {
+    fn from(trouble: Trouble) -> Self {
+        trouble.error
+    }
+}
+
+impl From<SpaceError> for Trouble {
+    fn from(error: SpaceError) -> Self {
+        Self { error, is_refusal: true }
+    }
+}
+
+impl Database {
+    /// It connects only when it is used.
+    pub fn new(address: Address, settings: Settings) -> Self {
+        let pools = [settings.connections, 1, 1].map(|size| {
+            let manager = match address.tls.clone() {
+                Some(tls) => Manager::new(address.config.clone(), tls),
+                None => Manager::new(address.config.clone(), NoTls),
+            };
+            let set_up = Hook::async_fn(|client: &mut ClientWrapper, _| {
+                Box::pin(async { client.batch_execute(SET_UP).await.map_err(HookError::Backend) })
+            });
+            let pool = Pool::builder(manager).max_size(size).post_create(set_up);
+            let pool = pool.runtime(Runtime::Tokio1).create_timeout(Some(CONNECT_WITHIN));
+            pool.build().expect("it has a runtime for its timeout")
+        });
+        Self { address, pools, patience: settings.patience, away_since: Cell::new(None) }
+    }
+
+    pub async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Trouble> {
+        self.run(Line::Requests, ANSWER_WITHIN, async |client| query(client, sql, parameters).await)
+            .await
+    }
+
+    /// Gives `work` a connection for up to `limit`.
+    pub async fn run<T>(
+        &self,
+        line: Line,
+        limit: Duration,
+        work: impl AsyncFn(&ClientWrapper) -> Result<T, Error>,
+    ) -> Result<T, Trouble> {
+        let mut retries = 0;
+        loop {
+            let client = self.connect(line).await?;
+            let why = match tokio::time::timeout(limit, work(&client)).await {
+                Ok(Ok(done)) => return Ok(done),
+                Ok(Err(error)) => match refusal(&error) {
+                    Some(refused)
+                        if refused.code().code() == "40P01" && retries < DEADLOCK_RETRIES =>
+                    {
+                        retries += 1;
+                        continue;
+                    }
+                    Some(refused) => return Err(self.refused(refused).into()),
+                    None => explain(&error),
+                },
+                Err(_) => format!("no answer came in {limit:?}"),
+            };
+            drop(Object::take(client));
+            return Err(self.away(&format!("{why}; the outcome is unknown")));
+        }
+    }
+
+    async fn connect(&self, line: Line) -> Result<Object, Trouble> {
+        let (clock, mut failures) = (Clock::default(), 0);
+        loop {
+            let began = clock.now();
+            let (why, may_pass) = match self.pools[line as usize].get().await {
+                Ok(client) => {
+                    self.away_since.set(None);
+                    return Ok(client);
+                }
+                Err(
+                    PoolError::Backend(error)
+                    | PoolError::PostCreateHook(HookError::Backend(error)),
+                ) => (explain(&error), may_pass(&error)),
+                Err(PoolError::Timeout(_)) => {
+                    (format!("it did not connect in {CONNECT_WITHIN:?}"), true)
+                }
+                Err(error) => (error.to_string(), false),
+            };
+            let since = self.away_since.get().unwrap_or(began);
+            self.away_since.set(Some(since));
+            if !may_pass || clock.now() - since >= self.patience {
+                return Err(self.away(&why));
+            }
+            failures += 1;
+            clock.sleep(RECONNECT.wait(failures)).await;
+        }
+    }
+
+    pub fn failed(&self, why: &str) -> SpaceError {
+        SpaceError::Failed(format!("the database at {}: {why}", self.address.shown))
+    }
+
+    fn away(&self, why: &str) -> Trouble {
+        Trouble { error: self.failed(why), is_refusal: false }
+    }
+
+    /// The codes are those that the schema's functions raise.
+    fn refused(&self, error: &DbError) -> SpaceError {
+        let entry = || error.detail().unwrap_or_default().into();
+        match error.code().code() {
+            "CB001" => SpaceError::Exists(entry()),
+            "CB002" => SpaceError::Missing(entry()),
+            "CB003" => SpaceError::Held(entry()),
+            "CB004" => SpaceError::Full,
+            "CB005" => SpaceError::LeaseLost,
+            "CB006" => SpaceError::NotMember,
+            "CB007" => SpaceError::Refused(error.message().into()),
+            _ => self.failed(error.message()),
+        }
+    }
+}
+
+/// The error, if it rolled a statement back and left its connection fit for use. One to a server that
+/// has become a standby is not.
+fn refusal(error: &Error) -> Option<&DbError> {
+    let is_plain = |error: &&DbError| error.parsed_severity() == Some(Severity::Error);
+    error.as_db_error().filter(is_plain).filter(|error| error.code().code() != "25006")
+}
+
+/// Whether connecting again could help. It would not with a wrong password or certificate.
+fn may_pass(error: &Error) -> bool {
+    let io = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    match error.code() {
+        Some(code) => ["08", "53", "57"].contains(&&code.code()[..2]),
+        None => error.is_closed() || io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidData),
+    }
+}
+
+/// Runs `sql`, which is prepared once for each connection.
+pub(super) async fn query(
+    client: &ClientWrapper,
+    sql: &str,
+    parameters: Parameters<'_>,
+) -> Result<Vec<Row>, Error> {
+    if client.statement_cache.size() > MOST_PREPARED {
+        client.statement_cache.clear();
+    }
+    client.query(&client.prepare_cached(sql).await?, parameters).await
+}
