@@ -6,6 +6,7 @@ mod cluster;
 mod collector;
 mod delivery;
 mod endpoint;
+mod postgres;
 mod priority;
 mod process;
 mod runtime;

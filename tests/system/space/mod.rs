@@ -1,5 +1,5 @@
-//! The space. All but `durable` is a conformance suite: each test runs on every one of `ENGINES`, and
-//! knows an engine only through its `SpaceHandle`.
+//! The space. All but `durable` is a conformance suite: each test runs on every engine, and knows one
+//! only through its `SpaceHandle`.
 
 mod containers;
 mod durable;
@@ -66,7 +66,7 @@ const BRISK: Terms = Terms { lease: secs(10), attempts: 3, first_wait: ms(0), lo
 /// Adds a space with two partitions and this capacity, which may keep files in the folder.
 type Engine = fn(&mut Supervisor, &Path, u64) -> SpaceHandle;
 
-const ENGINES: [(&str, Engine); 2] = [
+const EMBEDDED: &[(&str, Engine)] = &[
     ("in memory", |app, _, capacity| {
         app.child("space", Space::in_memory().partitions(2).capacity(capacity))
     }),
@@ -74,6 +74,24 @@ const ENGINES: [(&str, Engine); 2] = [
         app.child("space", Space::at(folder.join("space")).partitions(2).capacity(capacity))
     }),
 ];
+
+const POSTGRES: &[(&str, Engine)] = &[("PostgreSQL", |app, folder, capacity| {
+    let url = crate::postgres::under_virtual_clock(folder);
+    app.child("space", callboard::cluster::Engine::at(url).partitions(2).capacity(capacity))
+})];
+
+/// Set in the process that runs the suite on PostgreSQL.
+const ON_POSTGRES: &str = "CALLBOARD_TEST_ON_POSTGRES";
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_whole_suite_passes_on_postgresql() {
+    let mut suite = std::process::Command::new(std::env::current_exe().unwrap());
+    suite.args(["space::", "--skip", "space::durable", "--show-output"]).env(ON_POSTGRES, "1");
+    let output = suite.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && printed.contains("engine: PostgreSQL"), "{printed}");
+}
 
 struct Site {
     kit: Kit,
@@ -88,7 +106,7 @@ fn on_each_engine(test: impl AsyncFn(&Site)) {
 }
 
 fn with_capacity(capacity: u64, test: impl AsyncFn(&Site)) {
-    for (name, engine) in ENGINES {
+    for (name, engine) in if std::env::var_os(ON_POSTGRES).is_some() { POSTGRES } else { EMBEDDED } {
         println!("engine: {name}");
         testkit::run(async |kit| {
             let (folder, mut app) = (tempfile::tempdir().unwrap(), Supervisor::new("app"));
