@@ -117,6 +117,8 @@ pub mod prelude {
     pub use crate::alarms::{Alarm, Alarms, AlarmsHandle, Fired, Repeat};
     #[cfg(feature = "bundle")]
     pub use crate::bundle::{Bundle, BundleHandle, Service, Streaming};
+    #[cfg(feature = "cluster")]
+    pub use crate::cluster::{Engine, Node, NodeHandle, Schedule};
     #[cfg(feature = "delivery")]
     pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
     #[cfg(feature = "endpoint")]

@@ -7,6 +7,9 @@ mod entries;
 mod feeds;
 mod leases;
 mod model;
+mod moving;
+mod nodes;
+mod schedules;
 mod templates;
 mod triggers;
 
@@ -64,9 +67,9 @@ fn ids(tasks: Option<Vec<Task>>) -> Vec<u32> {
 const BRISK: Terms = Terms { lease: secs(10), attempts: 3, first_wait: ms(0), longest_wait: ms(0) };
 
 /// Adds a space with two partitions and this capacity, which may keep files in the folder.
-type Engine = fn(&mut Supervisor, &Path, u64) -> SpaceHandle;
+type Declare = fn(&mut Supervisor, &Path, u64) -> SpaceHandle;
 
-const EMBEDDED: &[(&str, Engine)] = &[
+const EMBEDDED: &[(&str, Declare)] = &[
     ("in memory", |app, _, capacity| {
         app.child("space", Space::in_memory().partitions(2).capacity(capacity))
     }),
@@ -75,9 +78,9 @@ const EMBEDDED: &[(&str, Engine)] = &[
     }),
 ];
 
-const POSTGRES: &[(&str, Engine)] = &[("PostgreSQL", |app, folder, capacity| {
+const POSTGRES: &[(&str, Declare)] = &[("PostgreSQL", |app, folder, capacity| {
     let url = crate::postgres::under_virtual_clock(folder);
-    app.child("space", callboard::cluster::Engine::at(url).partitions(2).capacity(capacity))
+    app.child("space", Engine::at(url).partitions(2).capacity(capacity))
 })];
 
 /// Set in the process that runs the suite on PostgreSQL.

@@ -15,6 +15,7 @@ fn in_partition(partition: u16, priority: i32) -> Task {
 fn a_trigger_that_gives_nothing_causes_no_receive_and_does_not_spin() {
     on_each_engine(async |site @ Site { space, kit, .. }| {
         space.write(&task(1)).await.unwrap();
+        kit.settle().await;
         let container =
             Container::new(space, Task::any()).trigger(async |turn: Turn<Template<Task>>| {
                 Ok::<_, BoxError>(
@@ -49,6 +50,7 @@ fn the_flag_says_whether_to_receive_by_the_trigger_s_template_or_the_container_s
 fn a_trigger_sees_both_views_can_name_its_wait_and_is_backed_off_when_it_fails() {
     on_each_engine(async |site @ Site { space, kit, .. }| {
         space.write_all([in_partition(0, 1), in_partition(1, 2)]).await.unwrap();
+        kit.settle().await;
         let ((seen, trigger), clock) = (Seen::new(), kit.clone());
         let container = Container::new(&space.partitions([0]), Task::any()).trigger(
             async move |turn: Turn<Template<Task>>| {
@@ -78,7 +80,8 @@ async fn highest_first(site: &Site, partition: u16, seen: &Seen<(u16, i32)>) -> 
     let seen = seen.clone();
     site.run(container.highest_first().deliver_to(async move |job: Job<Task>| {
         seen.add((partition, job.priority));
-        sleep(secs(1)).await;
+        // Two that finished in the same instant could each find the other still busy.
+        sleep(secs(1) + ms(10) * partition.into()).await;
         Outcome::Done
     }))
     .await
@@ -102,8 +105,11 @@ fn entries_start_in_priority_order_across_partitions_each_in_its_own() {
                 .unwrap();
             kit.advance(secs(3)).await;
             assert_eq!(seen.take(), [(0, 4), (1, 3), (0, 2), (1, 1)]);
+            space.write_all([in_partition(0, 5), in_partition(1, 6)]).await.unwrap();
+            kit.advance(secs(3)).await;
+            assert_eq!(seen.take(), [(1, 6), (0, 5)]);
             for container in containers {
-                assert!(container.status().await.unwrap().turns < 12);
+                assert!(container.status().await.unwrap().turns < 18);
             }
         });
     }

@@ -278,7 +278,8 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
         };
         Outcome::Retry(tokio::select! {
             biased;
-            () = grip.evicted() => SpaceError::NotMember.to_string(),
+            // The entries are not at fault, so another node need not wait for them.
+            () = grip.evicted() => return Outcome::RetryAfter(Duration::ZERO, SpaceError::NotMember.to_string()),
             listened = listening => match listened {
                 Ok(Ok((outcome, listener))) => {
                     self.listener = Some(listener);

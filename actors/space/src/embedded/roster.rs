@@ -12,7 +12,7 @@ use callboard_store::timeline::Stamp;
 use super::stored::Now;
 use super::table::{Due, Table};
 use crate::SpaceError;
-use crate::engine::{Beat, Breach, MOST_SESSIONS, Roll, Seat};
+use crate::engine::{Beat, Breach, MOST_SESSIONS, Roll, Seat, Settle};
 
 #[derive(Default)]
 pub(super) struct Roster {
@@ -99,9 +99,9 @@ impl Table {
         self.roster.seats.retain(|_, seat| seat.session != session);
         let own = Some(session);
         let leases = self.leases.iter().filter(|(_, held)| held.session == own);
-        Vec::from_iter(leases.map(|(token, _)| *token))
-            .into_iter()
-            .for_each(|token| self.lose(token, now));
+        for token in Vec::from_iter(leases.map(|(token, _)| *token)) {
+            self.settle(token, Settle::Fail("its node is gone".into(), Some(Duration::ZERO)), now);
+        }
         let contenders = self.contenders.iter().filter(|(_, other)| other.session == own);
         Vec::from_iter(contenders.map(|(id, _)| *id)).into_iter().for_each(|id| self.withdraw(id));
         self.note_roster();

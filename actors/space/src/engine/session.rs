@@ -14,7 +14,8 @@ pub const MOST_SESSIONS: usize = 256;
 
 /// Opens or renews a session, and changes its seats.
 ///
-/// When a session ends, its seats are free, and the leases that were taken in it run out.
+/// When a session ends, its seats are free, and the entries that were taken in it return at once, with
+/// their attempt counted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Beat {
     /// `None` opens one. One that has ended gives [`NotMember`](crate::SpaceError::NotMember).

@@ -508,7 +508,11 @@ BEGIN
             LIMIT 1000 FOR UPDATE SKIP LOCKED
         )) RETURNING *
     LOOP
-        PERFORM {s}.give_back(ended, 'fail', 'its lease ran out', NULL);
+        IF ended.session IS NULL OR ended.session IN (SELECT id FROM {s}.live_sessions) THEN
+            PERFORM {s}.give_back(ended, 'fail', 'its lease ran out', NULL);
+        ELSE
+            PERFORM {s}.give_back(ended, 'fail', 'its node is gone', 0);
+        END IF;
     END LOOP;
     DELETE FROM {s}.entries WHERE ctid = ANY (ARRAY (
         SELECT ctid FROM {s}.entries WHERE expires <= now AND state < 3
