@@ -1,6 +1,10 @@
 //! What is particular to the PostgreSQL engine, and the servers for all tests that need one.
 
+
 mod server;
+mod starting;
+mod tls;
+mod transactions;
 mod virtual_clock;
 
 use std::sync::LazyLock;
