@@ -60,10 +60,14 @@ fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
     let Method { name, cfgs, .. } = method;
     let kind = name.to_string();
     let arguments = method.arguments().0;
-    if method.answers_later() || arguments.len() != usize::from(kind == "act") {
+    if method.answers_later() || arguments.len() != usize::from(kind == "act" || kind == "inquired")
+    {
         let message = match &*kind {
             "act" => {
                 "the `act` hook takes the action's name as a `&str`, and optionally `&mut Context<Self>`"
+            }
+            "inquired" => {
+                "the `inquired` hook takes an `Inquiry`, and optionally `&mut Context<Self>`"
             }
             _ => "a hook takes no arguments but `&mut Context<Self>`",
         };
@@ -82,6 +86,9 @@ fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
         "started" => quote!(async fn started(&mut self, #context) -> #result { #fallible }),
         "act" => {
             quote!(async fn act(&mut self, #(#arguments: &str,)* #context) -> #result { #fallible })
+        }
+        "inquired" => {
+            quote!(async fn inquired(&mut self, #(#arguments: #root::Inquiry,)* #context) { #call })
         }
         "report"
             if method.is_async
@@ -104,7 +111,7 @@ fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
         _ => {
             let known = PLAIN_HOOKS.join("`, `");
             let message = format!(
-                "there is no hook `{name}`; the hooks are `started`, `{known}`, `report` and `act`"
+                "there is no hook `{name}`; the hooks are `started`, `{known}`, `report`, `act` and `inquired`"
             );
             return Err(Error::new_spanned(name, message));
         }

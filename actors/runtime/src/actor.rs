@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{ActorHandle, BoxError, Context, Report};
+use crate::{ActorHandle, BoxError, Context, Inquiry, Report};
 
 /// State that handles one message at a time. [`service`](crate::service) implements this for you.
 ///
@@ -73,5 +73,12 @@ pub trait Actor: Sized + 'static {
     /// Carries out an action that [`report`](Self::report) offers.
     async fn act(&mut self, action: &str, cx: &mut Context<Self>) -> Result<(), BoxError> {
         Err(format!("the action {action:?} is not implemented").into())
+    }
+
+    /// Answers, now or later, for a [list](Report::list) or an
+    /// [action with arguments](Report::action_with) that [`report`](Self::report) offers.
+    async fn inquired(&mut self, inquiry: Inquiry, cx: &mut Context<Self>) {
+        let missing = format!("{:?} is not implemented", inquiry.name);
+        inquiry.answer(Err(missing.into()));
     }
 }

@@ -4,20 +4,26 @@ use std::any::Any;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::cell::Question;
+use crate::inquiry::Purpose;
 use crate::mailbox::Mailbox;
 use crate::member::{Member, Status};
 use crate::timeouts::Timeout;
-use crate::{ActorHandle, BoxError, ExitReason, Handle, Health, Monitor, Reply, Report};
+use crate::{
+    ActorHandle, Arguments, BoxError, ExitReason, Handle, Health, Inquiry, Monitor, Reply, Report,
+};
 
 /// An actor answers between handlers, so one that takes longer than this is stuck or very busy.
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 
 /// A window on a system's tree, for any thread. Paths look like `shop/orders/stock`.
 #[derive(Clone)]
-pub struct Inspect(pub(crate) Arc<dyn Member>);
+pub struct Inspect {
+    root: Arc<dyn Member>,
+    patience: Duration,
+}
 
 /// An actor or supervisor at one moment. Taking it asks nothing of the actor.
 #[derive(Clone, Debug)]
@@ -25,6 +31,10 @@ pub struct Inspect(pub(crate) Arc<dyn Member>);
 pub struct Snapshot {
     /// Its path from the root.
     pub path: Arc<str>,
+    /// The name of its Rust type, for people to read. A supervisor has none.
+    pub actor_type: Option<&'static str>,
+    /// Whether a [`Spawner`](crate::Spawner) added it.
+    pub is_dynamic: bool,
     /// Where it is in its life.
     pub status: Status,
     /// What it last said with [`Context::set_health`](crate::Context::set_health).
@@ -41,6 +51,8 @@ pub struct Snapshot {
     pub stalls: u64,
     /// How it last failed.
     pub last_failure: Option<ExitReason>,
+    /// When that was, on the system's clock.
+    pub failed_at: Option<Instant>,
     /// A supervisor's children, in start order.
     pub children: Vec<Snapshot>,
 }
@@ -52,18 +64,28 @@ pub enum InspectError {
     /// No actor has this path.
     #[error("{0}: there is no such actor")]
     NotFound(String),
-    /// The actor is not running, or did not get round to it in 5 s. An action may still be run.
+    /// The actor is not running, or did not answer in time. An action may still be run.
     #[error("{0}: the actor did not answer")]
     NoAnswer(String),
-    /// The actor refused the action or failed at it.
+    /// The actor refused the action or the list, or failed at it.
     #[error("{0}: {1}")]
     Action(String, BoxError),
 }
 
 impl Inspect {
+    pub(crate) fn new(root: Arc<dyn Member>) -> Self {
+        Self { root, patience: ANSWER_WITHIN }
+    }
+
+    /// The same window, waiting this long for an actor's answer. The default is 5 s.
+    #[must_use]
+    pub fn within(&self, patience: Duration) -> Self {
+        Self { root: self.root.clone(), patience }
+    }
+
     /// The whole tree.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::of(&*self.0)
+        Snapshot::of(&*self.root)
     }
 
     /// The actor or subtree at `path`.
@@ -90,7 +112,38 @@ impl Inspect {
 
     /// Has the actor at `path` carry out one of the actions in its report.
     pub async fn act(&self, path: &str, action: &str) -> Result<(), InspectError> {
-        let outcome = self.ask(path, |reply| Question::Act(action.into(), reply)).await?;
+        self.act_with(path, action, Arguments::default()).await.map(drop)
+    }
+
+    /// Like [`act`](Self::act), with arguments. It gives what the actor says that it did.
+    pub async fn act_with(
+        &self,
+        path: &str,
+        action: &str,
+        arguments: Arguments,
+    ) -> Result<Report, InspectError> {
+        self.inquire(path, Purpose::Action, action, arguments).await
+    }
+
+    /// Asks the actor at `path` for a [page](Report::page) of one of the lists in its report.
+    pub async fn list(
+        &self,
+        path: &str,
+        list: &str,
+        arguments: Arguments,
+    ) -> Result<Report, InspectError> {
+        self.inquire(path, Purpose::List, list, arguments).await
+    }
+
+    async fn inquire(
+        &self,
+        path: &str,
+        purpose: Purpose,
+        name: &str,
+        arguments: Arguments,
+    ) -> Result<Report, InspectError> {
+        let inquiry = |reply| Box::new(Inquiry { name: name.into(), arguments, reply });
+        let outcome = self.ask(path, |reply| Question::Inquire(purpose, inquiry(reply))).await?;
         outcome.map_err(|error| InspectError::Action(path.into(), error))
     }
 
@@ -105,7 +158,7 @@ impl Inspect {
         let (reply, answer) = Reply::pair();
         // A refused question is dropped, which answers it.
         let _ = cell.try_send(question(reply));
-        let mut timeout = Timeout::new(Some(ANSWER_WITHIN));
+        let mut timeout = Timeout::new(Some(self.patience));
         let answer = poll_fn(|task| match answer.poll(task.waker()) {
             Poll::Ready(answer) => Poll::Ready(answer.ok()),
             Poll::Pending => timeout.poll(task.waker()).map(|()| None),
@@ -115,10 +168,10 @@ impl Inspect {
 
     fn member(&self, path: &str) -> Option<Arc<dyn Member>> {
         let mut names = path.split('/');
-        if names.next()? != &*self.0.vitals().path() {
+        if names.next()? != &*self.root.vitals().path() {
             return None;
         }
-        names.try_fold(self.0.clone(), |member, name| member.child(name))
+        names.try_fold(self.root.clone(), |member, name| member.child(name))
     }
 }
 
@@ -130,6 +183,8 @@ impl Snapshot {
         let rare = state.rare();
         Self {
             path,
+            actor_type: state.actor_type.map(|name| name()),
+            is_dynamic: state.is_dynamic,
             status: state.status,
             health: rare.map(|rare| rare.health.clone()).unwrap_or_default(),
             depth: if state.status == Status::Stopped { 0 } else { depth },
@@ -138,6 +193,7 @@ impl Snapshot {
             restarts: state.restarts,
             stalls: rare.map_or(0, |rare| rare.stalls),
             last_failure: rare.and_then(|rare| rare.last_failure.clone()),
+            failed_at: rare.and_then(|rare| rare.failed_at),
             children,
         }
     }

@@ -46,6 +46,7 @@ mod control;
 mod deadlines;
 mod exit;
 mod handle;
+mod inquiry;
 mod inspect;
 mod listener;
 mod mailbox;
@@ -79,6 +80,7 @@ pub use handle::{
     ActorHandle, Call, CallError, CallErrorKind, DEFAULT_TIMEOUT, Fault, Handle, Offered, Pending,
     Protocol, Refusal, Route, SendError, Sending, ServiceHandle, Tell, TellAll, call_all,
 };
+pub use inquiry::{Arguments, Inquiry};
 pub use inspect::{Inspect, InspectError, Snapshot};
 pub use listener::{Listener, Outcome};
 pub use mailbox::{Escort, Reply, Unhandled, UnhandledCause};

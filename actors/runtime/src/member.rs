@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use actix::Addr;
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use tokio::sync::broadcast;
 use crate::cell::Cell;
 use crate::monitor::{self, Exit, Monitor};
 use crate::system::Shared;
-use crate::{ExitReason, Health, Leftover};
+use crate::{ExitReason, Health, Leftover, clock};
 
 /// An actor's mailbox or a supervisor's branch, whatever its message type.
 pub(crate) trait Member: Any + Send + Sync {
@@ -90,6 +91,9 @@ pub(crate) struct Vitals {
 #[derive(Default)]
 pub(crate) struct State {
     pub status: Status,
+    pub is_dynamic: bool,
+    /// A function, which takes half the room of the name that it gives.
+    pub actor_type: Option<fn() -> &'static str>,
     /// Its key in its supervisor.
     pub slot: u32,
     pub restarts: u64,
@@ -102,6 +106,7 @@ pub(crate) struct State {
 pub(crate) struct Rare {
     pub health: Health,
     pub last_failure: Option<ExitReason>,
+    pub failed_at: Option<Instant>,
     pub stalls: u64,
     pub parting_note: Option<String>,
     pub outside_queue: Option<Weak<dyn OutsideQueue>>,
@@ -167,7 +172,7 @@ impl Vitals {
         rare.health = Health::Good;
         rare.last_exit = Some(reason.clone());
         if reason.is_failure() {
-            rare.last_failure = Some(reason.clone());
+            (rare.last_failure, rare.failed_at) = (Some(reason.clone()), Some(clock::now()));
         }
         if let Some(monitors) = &rare.monitors {
             let _ = monitors.send(Exit { path, reason: reason.clone(), number: rare.exits });

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -69,6 +69,7 @@ impl SystemOptions {
 /// What all members of one system share.
 pub(crate) struct Shared {
     pub clock: Clock,
+    pub root: Weak<dyn Member>,
     /// Emptied when the system ends, since the hook may hold handles that lead back here.
     pub on_unhandled: Mutex<Option<UnhandledHook>>,
 }
@@ -109,7 +110,8 @@ impl System {
     ) -> Result<Self, Failure> {
         let inline = INLINE.with_borrow(Clone::clone);
         let on_unhandled = Mutex::new(options.on_unhandled.take());
-        let shared = Arc::new(Shared { clock: inline.clone().unwrap_or_default(), on_unhandled });
+        let clock = inline.clone().unwrap_or_default();
+        let shared = Arc::new(Shared { clock, root: tree.as_member(), on_unhandled });
         let root = match tree.place_as_root(&shared) {
             Ok(root) => root,
             Err(refusal) => {
@@ -146,7 +148,7 @@ impl System {
 
     /// A window on the tree: snapshots, lookup by path, monitors and reports.
     pub fn inspect(&self) -> Inspect {
-        Inspect(self.root.clone())
+        Inspect::new(self.root.clone())
     }
 
     /// Adds dynamic children to the root.

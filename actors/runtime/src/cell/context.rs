@@ -14,8 +14,9 @@ use tracing::Span;
 use super::background::{AtStop, Background, Task};
 use super::{Question, Signals};
 use crate::mailbox::Mailbox;
+use crate::system::Shared;
 use crate::{
-    Actor, ActorHandle, BoxError, Clock, ExitReason, Handle, Health, UnhandledCause, clock,
+    Actor, ActorHandle, BoxError, Clock, ExitReason, Handle, Health, Inspect, UnhandledCause, clock,
 };
 
 /// An actor's link to the runtime: its own handle, the clock, and the work that it owns.
@@ -52,7 +53,18 @@ impl<A: Actor> Context<A> {
 
     /// The system's clock.
     pub fn clock(&self) -> &Clock {
-        &self.mailbox.vitals.system().expect("a running actor has been placed").clock
+        &self.system().clock
+    }
+
+    /// A window on the whole tree that this actor is in.
+    pub fn inspect(&self) -> Inspect {
+        // Only an actor that was left behind on a blocked thread can outlast the root.
+        let root = self.system().root.upgrade();
+        Inspect::new(root.unwrap_or_else(|| self.mailbox.clone()))
+    }
+
+    fn system(&self) -> &Shared {
+        self.mailbox.vitals.system().expect("a running actor has been placed")
     }
 
     /// Runs `work` in the background, and then `then` with its output.

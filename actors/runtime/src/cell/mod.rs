@@ -25,8 +25,9 @@ pub(crate) use incarnation::{Blueprint, Body, Conduct, Limits};
 
 use crate::control::{News, Order, Parent, Round, Stop};
 use crate::exit::guarded;
+use crate::inquiry::Purpose;
 use crate::member::Member;
-use crate::{BoxError, ExitReason, Reply, Report, wake};
+use crate::{ExitReason, Inquiry, Reply, Report, wake};
 
 /// How many questions may wait for an actor that is stuck.
 const MOST_QUESTIONS: usize = 16;
@@ -34,7 +35,7 @@ const MOST_QUESTIONS: usize = 16;
 pub(crate) enum Question {
     CheckIn(Reply<()>),
     Report(Reply<Report>),
-    Act(String, Reply<Result<(), BoxError>>),
+    Inquire(Purpose, Box<Inquiry>),
 }
 
 /// What a cell and its current incarnation tell each other.
@@ -190,7 +191,8 @@ impl Handler<Question> for Cell {
         questions.retain(|question| match question {
             Question::CheckIn(reply) => reply.is_awaited(),
             Question::Report(reply) => reply.is_awaited(),
-            Question::Act(..) => true,
+            Question::Inquire(Purpose::List, inquiry) => inquiry.reply.is_awaited(),
+            Question::Inquire(Purpose::Action, _) => true,
         });
         if matches!(self.life, Life::Up(_)) && questions.len() < MOST_QUESTIONS {
             questions.push_back(question);

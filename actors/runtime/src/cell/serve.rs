@@ -9,11 +9,12 @@ use tracing::{Instrument, Span};
 use super::fairness::Slice;
 use super::{Conduct, Context, Question, Signals};
 use crate::control::Stop;
+use crate::inquiry::{Hook, Purpose};
 use crate::mailbox::{Baggage, Envelope, Inbox, Mailbox};
 use crate::metadata::CURRENT;
 use crate::queue_event::{QueueEvent, Watcher};
 use crate::timeouts::Tick;
-use crate::{Actor, ExitReason, wake};
+use crate::{Actor, ExitReason, Inquiry, Report, wake};
 
 /// Handles messages until there is a reason not to.
 pub(super) async fn serve<A: Actor>(
@@ -259,12 +260,25 @@ pub(super) async fn attend<A: Actor>(actor: &mut A, cx: &mut Context<A>) {
         match question {
             Question::CheckIn(reply) => reply.send(()),
             Question::Report(reply) => reply.send(actor.report()),
-            Question::Act(action, reply) if actor.report().actions.contains(&&*action) => {
-                reply.send(Box::pin(actor.act(&action, cx)).await);
-            }
-            Question::Act(action, reply) => {
-                reply.send(Err(format!("there is no action {action:?}").into()));
+            Question::Inquire(purpose, inquiry) => {
+                Box::pin(take_inquiry(actor, purpose, inquiry, cx)).await;
             }
         }
+    }
+}
+
+async fn take_inquiry<A: Actor>(
+    actor: &mut A,
+    purpose: Purpose,
+    inquiry: Box<Inquiry>,
+    cx: &mut Context<A>,
+) {
+    match actor.report().hook_for(purpose, &inquiry) {
+        Ok(Hook::Inquired) => actor.inquired(*inquiry, cx).await,
+        Ok(Hook::Act) => {
+            let outcome = actor.act(&inquiry.name, cx).await;
+            inquiry.answer(outcome.map(|()| Report::default()));
+        }
+        Err(refusal) => inquiry.answer(Err(refusal)),
     }
 }

@@ -203,6 +203,7 @@ impl Spawner {
         let path = node.place(&vitals.path(), name, vitals.system().ok_or_else(not_running)?);
         let path = path.map_err(StartError)?;
         node.member.end_with_handles();
+        node.member.vitals().state.lock().is_dynamic = true;
         let mut children = self.0.children.lock();
         children.enrol(path, &node.member).map_err(StartError)?;
         children.arrivals.push(Arrival { node, waiter });

@@ -118,6 +118,7 @@ impl<H: ActorHandle> Child<H> {
     {
         let handle = H::from_raw(Handle::new(inbox.mailbox.clone()));
         let member = inbox.mailbox.clone();
+        member.vitals.state.lock().actor_type = Some(std::any::type_name::<F::Actor>);
         let limits = Limits { batch_size: 1024, background: 65_536, stop_within: STOP_WITHIN };
         let conduct = Conduct { limits, watcher };
         let body = Blueprint { inbox, build: Box::new(move || factory.build()), conduct };

@@ -7,7 +7,7 @@ mod policy;
 mod slot;
 mod supervising;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use branch::Spawner;
 use branch::{Branch, Unstarted};
@@ -102,6 +102,10 @@ impl Supervisor {
     }
 
     /// Names and checks the whole tree, with this as its root.
+    pub(crate) fn as_member(&self) -> Weak<dyn Member> {
+        Arc::<Branch>::downgrade(&self.branch)
+    }
+
     pub(crate) fn place_as_root(&self, system: &Arc<Shared>) -> Result<Arc<dyn Member>, Failure> {
         let path: Arc<str> = self.name.as_str().into();
         child::check_name(&path).map_err(|problem| child::refused(&path, problem))?;
