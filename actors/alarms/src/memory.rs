@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use callboard_store::StoreError;
 
-use crate::shelf::{Batch, Change, Effect, Ended, PAGE, Shelf};
+use crate::shelf::{Batch, Change, Effect, Ended, PAGE, Shelf, Upcoming};
 use crate::time::{Nanos, Readings};
 use crate::{AlarmId, AlarmsStatus, DeadLetter, Fired, Holder, Ticket};
 
@@ -94,6 +94,10 @@ impl<T: Clone + Send + 'static> Shelf<T> for Memory<T> {
 
     fn time_to_next(&self, now: Readings) -> Option<Nanos> {
         self.holder.sooner(now).map(|(_, wait)| wait)
+    }
+
+    fn upcoming(&self, most: usize, now: Readings) -> Vec<Upcoming> {
+        self.holder.upcoming(most, now)
     }
 
     async fn due(&self, id: AlarmId) -> Result<Option<SystemTime>, StoreError> {

@@ -48,12 +48,23 @@ pub(crate) trait Shelf<T>: Send + 'static {
     /// How long until there may be something to take.
     fn time_to_next(&self, now: Readings) -> Option<Nanos>;
 
+    /// Up to `most` of the first alarms on each dial, in any order, without those being fired.
+    fn upcoming(&self, most: usize, now: Readings) -> Vec<Upcoming>;
+
     async fn due(&self, id: AlarmId) -> Result<Option<SystemTime>, StoreError>;
 
     async fn dead_letters(&self, after: u64) -> Result<Vec<DeadLetter<T>>, StoreError>;
 
     /// A status with only the figures that the shelf knows.
     fn status(&self) -> AlarmsStatus;
+}
+
+/// An alarm that waits for its time, or for another attempt.
+pub(crate) struct Upcoming {
+    pub id: AlarmId,
+    /// Below zero if it is overdue.
+    pub wait: Nanos,
+    pub failures: u32,
 }
 
 pub(crate) enum Change<T> {

@@ -133,6 +133,13 @@ impl<E> SubRanges<E> {
         (self.sorted, self.opened) = (items.into_iter(), number + 1);
     }
 
+    /// Each item and its offset, in order except within a sub-range.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &E)> {
+        let late = self.late.iter().map(|((offset, _), item)| (*offset, item));
+        let rest = self.upcoming().iter().chain(self.parts.iter().flat_map(|part| &part.items));
+        late.chain(rest.map(|(offset, item)| (*offset, item)))
+    }
+
     /// Cuts the span anew, with only the items that `keep` wants.
     pub fn rebuild(&mut self, interval: u64, mut keep: impl FnMut(&E) -> bool) {
         let Self { sorted, late, parts, .. } = mem::replace(self, Self::new(interval));

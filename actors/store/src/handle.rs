@@ -108,6 +108,11 @@ impl StoreHandle {
         self.actor.call(Request::Acknowledge).no_timeout().await?
     }
 
+    /// The path of the store's actor in its tree.
+    pub fn actor_path(&self) -> Arc<str> {
+        self.actor.path()
+    }
+
     /// The same for all handles of one store.
     pub(crate) fn key(&self) -> usize {
         Arc::as_ptr(&self.claimed).addr()

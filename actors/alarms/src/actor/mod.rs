@@ -2,12 +2,13 @@
 
 pub(crate) mod caller;
 mod firing;
+mod inspection;
 
 use std::collections::HashMap;
 use std::mem;
 use std::time::{Duration, Instant, SystemTime};
 
-use callboard_runtime::{Actor, BoxError, Context, Handle, Health, Reply, Report, Task};
+use callboard_runtime::{Actor, BoxError, Context, Handle, Health, Inquiry, Reply, Report, Task};
 use callboard_store::StoreError;
 use jiff::SignedDuration;
 use tokio::sync::OwnedMutexGuard;
@@ -22,7 +23,6 @@ use crate::{AlarmId, AlarmsStatus, DeadLetter};
 pub(crate) const PART: usize = 4096;
 /// How long a stop waits for calls of the listener. It must leave time for the last commit.
 const GRACE: Duration = Duration::from_secs(2);
-const PURGE: &str = "purge dead letters";
 
 pub(crate) enum Request<T> {
     Change(Change<T>, Reply<Effect>),
@@ -195,17 +195,13 @@ impl<T: Send + 'static, S: Shelf<T>> Actor for Driver<T, S> {
     }
 
     fn report(&self) -> Report {
-        let status = self.status();
-        Report::default()
-            .field("pending", status.pending)
-            .field("calls", status.calls)
-            .field("done", status.done)
-            .field("failed attempts", status.failed_attempts)
-            .field("rejected", status.rejected)
-            .field("dead letters", status.dead_letters)
-            .field("damaged", status.damaged)
-            .field("clock offset", format!("{:#}", self.kept.offset))
-            .action(PURGE)
+        self.describe()
+    }
+
+    async fn inquired(&mut self, inquiry: Inquiry, cx: &mut Context<Self>) {
+        let now = self.now(cx);
+        let page = self.list(&inquiry, now).await;
+        inquiry.answer(page);
     }
 
     async fn act(&mut self, _purge: &str, cx: &mut Context<Self>) -> Result<(), BoxError> {

@@ -68,6 +68,14 @@ impl<E> Chain<E> {
         Some(item)
     }
 
+    /// Each item and its time, in order except within a sub-range.
+    pub fn iter(&self) -> impl Iterator<Item = (Nanos, &E)> {
+        self.ranges.iter().flat_map(|(number, range)| {
+            let start = Nanos::from(*number) << SPAN_BITS;
+            range.iter().map(move |(offset, item)| (start + Nanos::from(offset), item))
+        })
+    }
+
     pub fn retain(&mut self, mut keep: impl FnMut(&E) -> bool) {
         self.ranges.retain(|_, range| {
             range.rebuild(range.interval(), &mut keep);

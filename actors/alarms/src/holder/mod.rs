@@ -13,13 +13,15 @@ pub use self::attempts::Ticket;
 use self::chain::Chain;
 use self::slots::{Mark, Slots};
 use crate::fate::DEFAULT_BACKOFF;
-use crate::shelf::Effect;
+use crate::shelf::{Effect, Upcoming};
 use crate::time::{self, Dial, Nanos, Readings};
 use crate::{Alarm, AlarmError, AlarmId, Moment, Now};
 
 pub(crate) const DEFAULT_LIMIT: u64 = 10_000_000;
 /// Void marks are swept out of the chains once they outnumber the alarms by this many.
 const SWEEP_SLACK: usize = 1024;
+/// A listing looks at no more alarms than this, so that it never holds up those that are due.
+const MOST_COMPARED: usize = 8192;
 
 /// Holds alarms for any time, past or future. It reads no clock and sets no timer:
 /// [`Alarms`](crate::Alarms) is the actor that drives one for you.
@@ -158,6 +160,20 @@ impl<T> Holder<T> {
     /// is never too long, but after a cancel or a move it can be too short.
     pub fn time_to_next(&self, now: Now) -> Option<Duration> {
         self.sooner(now.readings()).map(|(_, wait)| time::duration(wait))
+    }
+
+    pub(crate) fn upcoming(&self, most: usize, now: Readings) -> Vec<Upcoming> {
+        let on_dial = |(chain, now): (&Chain<Mark>, Nanos)| {
+            let nearest = chain.iter().filter(|(_, mark)| self.slots.is_valid(**mark));
+            let mut nearest: Vec<_> = nearest.take(MOST_COMPARED).map(|(at, m)| (at, *m)).collect();
+            nearest.sort_by_key(|(at, _)| *at);
+            nearest.into_iter().take(most).map(move |(at, Mark { slot, .. })| Upcoming {
+                id: self.slots.id(slot),
+                wait: at - now,
+                failures: self.slots.get(slot).failures,
+            })
+        };
+        self.chains.iter().zip([now.wall, now.steady]).flat_map(on_dial).collect()
     }
 
     #[inline]

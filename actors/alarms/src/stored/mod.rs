@@ -21,7 +21,7 @@ use self::draft::Draft;
 use self::layout::{Grave, Key, Ledger, Record};
 use self::window::Window;
 use crate::settings::Settings;
-use crate::shelf::{Batch, Change, Effect, Ended, PAGE, Shelf};
+use crate::shelf::{Batch, Change, Effect, Ended, PAGE, Shelf, Upcoming};
 use crate::time::{self, Dial, Nanos, Readings};
 use crate::{AlarmId, AlarmsStatus, DeadLetter, Fired, Repeat, id};
 
@@ -203,6 +203,18 @@ impl<T: 'static> Shelf<T> for Stored<T> {
             true => Some(0),
             false => self.sooner(now).map(|(_, wait)| wait),
         }
+    }
+
+    fn upcoming(&self, most: usize, now: Readings) -> Vec<Upcoming> {
+        let now = self.shifted(now);
+        let on_dials = self.windows.iter().zip([now.wall, now.steady]).flat_map(|(window, now)| {
+            window.rows().take(most).map(move |(key, value)| Upcoming {
+                id: layout::id_in(key),
+                wait: layout::time_in(key) - now,
+                failures: Record::salvage(value).failures,
+            })
+        });
+        on_dials.collect()
     }
 
     async fn due(&self, id: AlarmId) -> Result<Option<SystemTime>, StoreError> {

@@ -45,6 +45,10 @@ impl Window {
         self.rows.first_key_value().map(|(key, _)| layout::time_in(key))
     }
 
+    pub fn rows(&self) -> impl Iterator<Item = (&Key, &Vec<u8>)> {
+        self.rows.iter()
+    }
+
     pub fn pop(&mut self) -> Option<(Key, Vec<u8>)> {
         self.rows.pop_first().inspect(|(key, value)| self.bytes -= weight(key, value))
     }

@@ -49,15 +49,6 @@ impl DeadLetter {
     /// One line of JSON with its fields, `at` in Unix milliseconds, and its `items`. An item is
     /// given as a JSON value if it decodes to one, or else as text, or else as an array of bytes.
     pub fn to_json(&self) -> String {
-        let text =
-            |item| str::from_utf8(item).map_or_else(|_| json!(item), Value::from).to_string();
-        // JSON goes as it was stored, so that no number loses digits.
-        let is_json = self.encoding.ends_with("json");
-        let items = self.items().zip(self.decode::<Value>()).map(|(item, value)| match value {
-            Ok(_) if is_json => String::from_utf8_lossy(item).replace(['\n', '\r'], " "),
-            Ok(value) => value.to_string(),
-            Err(_) => text(item),
-        });
         let Self { id, tag, at, key, reason, status, response, count, .. } = self;
         let mut line = json!({
             "id": id, "tag": **tag, "at": stamp(*at), "key": key, "reason": reason,
@@ -65,7 +56,19 @@ impl DeadLetter {
         })
         .to_string();
         line.pop();
-        format!("{line},\"items\":[{}]}}", items.collect::<Vec<_>>().join(","))
+        format!("{line},\"items\":[{}]}}", self.items_as_json().collect::<Vec<_>>().join(","))
+    }
+
+    pub(super) fn items_as_json(&self) -> impl Iterator<Item = String> {
+        let text =
+            |item| str::from_utf8(item).map_or_else(|_| json!(item), Value::from).to_string();
+        // JSON goes as it was stored, so that no number loses digits.
+        let is_json = self.encoding.ends_with("json");
+        self.items().zip(self.decode::<Value>()).map(move |(item, value)| match value {
+            Ok(_) if is_json => String::from_utf8_lossy(item).replace(['\n', '\r'], " "),
+            Ok(value) => value.to_string(),
+            Err(_) => text(item),
+        })
     }
 }
 

@@ -86,8 +86,6 @@ impl OutboxStatus {
         let report = Report::default().field("accepted", accepted).field("delivered", delivered);
         let report = report.field("pending", pending).field("dead", dead).field("trimmed", trimmed);
         let report = report.field("damaged", damaged).field("bytes", bytes);
-        let report =
-            self.oldest.into_iter().fold(report, |report, age| report.field("oldest", age));
-        self.last_error.into_iter().fold(report, |report, why| report.field("last error", why))
+        report.field_if("oldest", self.oldest).field_if("last error", self.last_error)
     }
 }

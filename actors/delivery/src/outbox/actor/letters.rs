@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use callboard_priority::Seat;
-use callboard_runtime::{Context, Reply};
+use callboard_runtime::Context;
 use callboard_store::StoreError;
 use callboard_store::queue::{Items, Letter, Queue};
 use callboard_store::timeline::time;
@@ -21,9 +21,10 @@ const MOST_REQUESTS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::outbox) enum Sweep {
-    /// Gives one page.
+    /// Gives one page, of up to `most` letters.
     List {
         from: u64,
+        most: usize,
     },
     Replay,
     Purge,
@@ -50,7 +51,7 @@ struct Request {
     /// The letters still to look at. Those made after the request are left alone.
     ids: Range<u64>,
     items: u64,
-    reply: Reply<Result<Swept, OutboxError>>,
+    reply: Box<dyn FnOnce(Result<Swept, OutboxError>)>,
 }
 
 type Found = Vec<(Letter, Option<Items>)>;
@@ -92,19 +93,25 @@ impl OutboxActor {
         &mut self,
         which: Letters,
         sweep: Sweep,
-        reply: Reply<Result<Swept, OutboxError>>,
+        reply: impl FnOnce(Result<Swept, OutboxError>) + 'static,
     ) {
         if self.sweeps.requests.len() >= MOST_REQUESTS {
             let refusal =
                 format!("{MOST_REQUESTS} requests about dead letters are waiting already");
-            return reply.send(Err(OutboxError::Refused(refusal)));
+            return reply(Err(OutboxError::Refused(refusal)));
         }
-        let from = if let Sweep::List { from } = sweep { from } else { 0 };
+        let from = if let Sweep::List { from, .. } = sweep { from } else { 0 };
         let ids = match which {
             Letters::One(id) => id.max(from)..id.saturating_add(1).min(self.record.next_letter),
             _ => from..self.record.next_letter,
         };
-        self.sweeps.requests.push_back(Request { which, sweep, ids, items: 0, reply });
+        self.sweeps.requests.push_back(Request {
+            which,
+            sweep,
+            ids,
+            items: 0,
+            reply: Box::new(reply),
+        });
     }
 
     pub(super) fn sweep_letters(&mut self, cx: &mut Context<Self>) {
@@ -124,7 +131,7 @@ impl OutboxActor {
         };
         let ids =
             if lane == Some(None) { request.ids.end..request.ids.end } else { request.ids.clone() };
-        let read = read(self.queue.clone(), ids, lane.flatten(), request.sweep != Sweep::Purge);
+        let read = read(self.queue.clone(), ids, lane.flatten(), request.sweep);
         cx.when(read, async |this, read, cx| {
             match read {
                 Ok((found, end)) => this.take_page(found, end),
@@ -135,7 +142,14 @@ impl OutboxActor {
     }
 
     fn take_page(&mut self, found: Found, end: u64) {
-        let Some(Request { which, sweep, ids, .. }) = self.sweeps.requests.front() else { return };
+        let Some(Request { which, sweep, ids, .. }) = self.sweeps.requests.front_mut() else {
+            return;
+        };
+        // A stretch with none of the lane's letters makes no page.
+        if matches!(sweep, Sweep::List { .. }) && found.is_empty() && end < ids.end {
+            (ids.start, self.sweeps.is_busy) = (end, false);
+            return;
+        }
         let lanes: HashMap<_, _> = self
             .lanes
             .iter()
@@ -217,7 +231,7 @@ impl OutboxActor {
     fn end_request(&mut self, answer: impl FnOnce(u64) -> Result<Swept, OutboxError>) {
         self.sweeps.is_busy = false;
         if let Some(Request { reply, items, .. }) = self.sweeps.requests.pop_front() {
-            reply.send(answer(items));
+            reply(answer(items));
         }
     }
 }
@@ -227,16 +241,18 @@ async fn read(
     queue: Queue,
     ids: Range<u64>,
     lane: Option<u64>,
-    with_items: bool,
+    sweep: Sweep,
 ) -> Result<(Found, u64), StoreError> {
     if ids.is_empty() {
         return Ok((Vec::new(), ids.end));
     }
-    let page = queue.letters(ids, PAGE_LETTERS).await?;
+    let most = if let Sweep::List { most, .. } = sweep { most } else { PAGE_LETTERS };
+    let rows = if lane.is_some() { PAGE_LETTERS } else { PAGE_LETTERS.min(most) };
+    let (page, with_items) = (queue.letters(ids, rows).await?, sweep != Sweep::Purge);
     let (mut found, mut bytes) = (Vec::new(), 0);
     for letter in page.rows.into_iter().filter(|letter| lane.is_none_or(|lane| lane == letter.lane))
     {
-        if bytes >= PAGE_BYTES {
+        if bytes >= PAGE_BYTES || found.len() >= most {
             return Ok((found, letter.id));
         }
         let items = if with_items { queue.letter_items(&letter).await? } else { None };

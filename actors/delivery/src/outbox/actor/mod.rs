@@ -9,6 +9,7 @@ mod attempts;
 mod commit;
 mod dispatch;
 mod flush;
+mod inspection;
 mod intake;
 mod letters;
 mod refresh;
@@ -22,7 +23,7 @@ use std::sync::Arc;
 
 use callboard_priority::{Order, Seat, Turns};
 use callboard_runtime::Timer;
-use callboard_runtime::{BoxError, Clock, Context, Deadlines, Reply, Report, service};
+use callboard_runtime::{BoxError, Clock, Context, Deadlines, Inquiry, Reply, Report, service};
 use callboard_store::Keyspace;
 use callboard_store::queue::{LaneRecord, Packer, Queue, QueueRecord};
 use callboard_store::timeline::Timeline;
@@ -42,9 +43,6 @@ use super::route::{Defaults, Orders, Resolver, Route};
 use super::{LaneStatus, Letters, OutboxError, OutboxStatus, PushError};
 use crate::courier::CourierHandle;
 use crate::{Backlog, Event, Lane, Trim};
-
-/// A report lists this many lanes, those in trouble first.
-const REPORTED: usize = 100;
 
 pub(super) type OnEvent = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
@@ -179,7 +177,7 @@ impl OutboxActor {
         sweep: Sweep,
         reply: Reply<Result<Swept, OutboxError>>,
     ) {
-        self.take_sweep(which, sweep, reply);
+        self.take_sweep(which, sweep, |swept| reply.send(swept));
     }
 
     pub(super) fn status(&self) -> OutboxStatus {
@@ -244,30 +242,13 @@ impl OutboxActor {
 
     #[hook]
     fn report(&self) -> Report {
-        let report = self.status().report().field("capacity", self.room().capacity);
-        let report = report.field("lanes", self.lanes.len());
-        let mut lanes = self.lanes(None);
-        lanes.sort_by_key(|lane| lane.figures.last_error.is_none());
-        let report = lanes.into_iter().take(REPORTED).fold(report, |report, lane| {
-            let figures = lane.figures.report().field("state", format!("{:?}", lane.state));
-            let figures = lane
-                .next_attempt
-                .into_iter()
-                .fold(figures, |all, wait| all.field("next attempt", wait));
-            report.field(format!("lane {}", lane.tag), figures)
-        });
-        report.action("pause").action("resume").action("replay").action("purge")
+        self.describe()
     }
 
     #[hook]
-    async fn act(&mut self, action: &str, cx: &mut Context<Self>) -> Result<(), BoxError> {
-        match action {
-            "replay" => self.take_sweep(Letters::All, Sweep::Replay, Reply::none()),
-            "purge" => self.take_sweep(Letters::All, Sweep::Purge, Reply::none()),
-            _ => self.pause(None, action == "pause")?,
-        }
+    async fn inquired(&mut self, inquiry: Inquiry, cx: &mut Context<Self>) {
+        self.take_inquiry(inquiry, cx.clock().wall());
         self.advance(cx).await;
-        Ok(())
     }
 }
 

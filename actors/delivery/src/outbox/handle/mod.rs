@@ -113,7 +113,8 @@ impl<C> OutboxHandle<C> {
             let (outbox, which) = (outbox.clone(), which.clone());
             async move {
                 let Some(from) = from else { return Ok(None) };
-                let page = outbox.sweep(which, Sweep::List { from }).no_timeout().await??;
+                let list = Sweep::List { from, most: usize::MAX };
+                let page = outbox.sweep(which, list).no_timeout().await??;
                 Ok::<_, OutboxError>(Some((
                     stream::iter(page.listed.into_iter().map(Ok)),
                     page.next,
