@@ -17,7 +17,7 @@ use callboard_runtime::{
 use crate::guard::Guard;
 use crate::http::OWN_PATHS;
 use crate::server::{Listening, Server};
-use crate::site::{Settings, Site};
+use crate::site::{Page, Settings, Site};
 use crate::{EndpointHandle, ErrorReply, Limits};
 
 /// Serves a bundle's exposed services. [`start`](Self::start) it, or add it to a supervisor.
@@ -167,21 +167,39 @@ impl Endpoint {
     /// Has `answer` serve `/name` and all under it, behind the endpoint's checks and limits. It is
     /// given the request, its body and its metadata.
     pub fn page<F>(
-        mut self,
+        self,
         name: &str,
         answer: impl Fn(HttpRequest, Bytes, Metadata) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = HttpResponse> + 'static,
     {
+        let answer = move |request, body, metadata| Box::pin(answer(request, body, metadata)) as _;
+        self.add_page(name, Page::Guarded(Box::new(answer)))
+    }
+
+    /// Like [`page`](Self::page), for `GET`s that need no credentials, such as a probe's. `answer`
+    /// is given metadata only if the caller would have been let in.
+    pub fn open_page<F>(
+        self,
+        name: &str,
+        answer: impl Fn(HttpRequest, Option<Metadata>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = HttpResponse> + 'static,
+    {
+        let answer = move |request, metadata| Box::pin(answer(request, metadata)) as _;
+        self.add_page(name, Page::Open(Box::new(answer)))
+    }
+
+    fn add_page(mut self, name: &str, page: Page) -> Self {
         let taken =
             OWN_PATHS.contains(&name) || self.settings.pages.iter().any(|page| page.0 == name);
         if taken || name.contains('/') {
             return self
                 .refuse(format!("a page needs a name of its own, without '/', got {name:?}"));
         }
-        let answer = move |request, body, metadata| Box::pin(answer(request, body, metadata)) as _;
-        self.settings.pages.push((name.into(), Box::new(answer)));
+        self.settings.pages.push((name.into(), page));
         self
     }
 

@@ -16,9 +16,13 @@ use crate::error_reply::ErrorHandler;
 use crate::guard::Guard;
 use crate::{ErrorReply, Limits};
 
-pub(crate) type Page = Box<
-    dyn Fn(HttpRequest, Bytes, Metadata) -> LocalBoxFuture<'static, HttpResponse> + Send + Sync,
->;
+type Answer = LocalBoxFuture<'static, HttpResponse>;
+
+pub(crate) enum Page {
+    Guarded(Box<dyn Fn(HttpRequest, Bytes, Metadata) -> Answer + Send + Sync>),
+    /// It takes `GET`s with or without credentials.
+    Open(Box<dyn Fn(HttpRequest, Option<Metadata>) -> Answer + Send + Sync>),
+}
 
 /// The part of an endpoint's settings that requests need.
 pub(crate) struct Settings {

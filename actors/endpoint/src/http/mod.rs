@@ -19,7 +19,7 @@ use callboard_bundle::{Problem, ProblemKind};
 use callboard_runtime::catch_panic;
 use serde_json::json;
 
-use crate::site::Site;
+use crate::site::{Page, Site};
 use crate::{openapi, socket};
 
 /// The paths that the endpoint itself answers.
@@ -89,13 +89,22 @@ async fn route(
     let (mount, path) = split_path(request);
     let identity = site.settings.guard.identify(request).await;
     let own = path.strip_prefix('/').filter(|path| OWN_PATHS.contains(path));
-    if own.is_some_and(|own| own != "rpc") && verb(request) != "GET" {
+    let first = || path.split('/').nth(1).unwrap_or_default();
+    let page = site.settings.pages.iter().find(|(name, _)| name == first()).map(|(_, page)| page);
+    let only_gets = own.is_some_and(|own| own != "rpc") || matches!(page, Some(Page::Open(_)));
+    if only_gets && verb(request) != "GET" {
         identity?;
         return Err(Refused::verb(request, "GET".into()));
     }
     // A load balancer has no token, so it gets the verdict without the details.
     if own == Some("health") {
         return Ok(Box::pin(status::health(site, identity.is_ok())).await?);
+    }
+    if let Some(Page::Open(page)) = page {
+        let share = site.budget.share();
+        share.admit(0)?;
+        let page = Box::pin(catch_panic(async { page(request.clone(), identity.ok()).await }));
+        return Ok(page.await.map_err(|panic| Problem::of_panic(&panic))?);
     }
     let metadata = identity?;
     Ok(match own {
@@ -111,10 +120,7 @@ async fn route(
         }
         Some(_) => return Err(Refused::verb(request, "POST".into())),
         None => {
-            let first = || path.split('/').nth(1);
-            let Some((_, page)) =
-                site.settings.pages.iter().find(|(name, _)| Some(&**name) == first())
-            else {
+            let Some(Page::Guarded(page)) = page else {
                 return rest::answer(site, request, path, payload, metadata).await;
             };
             let share = site.budget.share();
