@@ -84,6 +84,7 @@
 //! | `space` | on | The module `space`: entries, templates, leases and containers. It needs `store`. |
 //! | `bundle` | on | The module `bundle`: named services, pools, interceptors and events. |
 //! | `endpoint` | on | The module `endpoint`: REST, JSON-RPC and remote handles. It needs `bundle`. |
+//! | `console` | off | The module `console`: the live page, metrics and probes. It needs `endpoint`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
@@ -96,6 +97,8 @@ pub mod space;
 pub use callboard_alarms as alarms;
 #[cfg(feature = "bundle")]
 pub use callboard_bundle as bundle;
+#[cfg(feature = "console")]
+pub use callboard_console as console;
 #[cfg(feature = "delivery")]
 pub use callboard_delivery as delivery;
 #[cfg(feature = "endpoint")]
@@ -113,6 +116,8 @@ pub mod prelude {
     pub use crate::alarms::{Alarm, Alarms, AlarmsHandle, Fired, Repeat};
     #[cfg(feature = "bundle")]
     pub use crate::bundle::{Bundle, BundleHandle, Service, Streaming};
+    #[cfg(feature = "console")]
+    pub use crate::console::Console;
     #[cfg(feature = "delivery")]
     pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
     #[cfg(feature = "endpoint")]
