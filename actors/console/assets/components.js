@@ -61,7 +61,7 @@ function nodes({ node, nodes }) {
 
 /** What `actor` offers, from its live report. A stuck one is not asked, as it would not answer. */
 export function offers(actor) {
-  const { data, error } = actor.trouble === "stuck" ? {} : use("report", { actor: actor.path });
+  const { data, error } = ["stuck", "blocking"].includes(actor.trouble) ? {} : use("report", { actor: actor.path });
   return {
     report: data?.fields,
     buttons: data && actionButtons(actor.path, data.actions, data.fields),

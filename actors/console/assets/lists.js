@@ -53,21 +53,26 @@ function applies(action, figures) {
   return action !== "purge dead letters" || figures["dead letters"] !== 0;
 }
 
-async function run(path, action, parameters) {
+function labelOf(action, figures) {
+  if (action === "resume" && ["running", "active"].includes(figures.state)) return "Retry now";
+  const meansLetters = ["replay", "purge"].includes(action) && "dead" in figures;
+  return capital(action) + (meansLetters ? " dead letters" : "");
+}
+
+async function run(path, action, parameters, label) {
   const [subject] = Object.entries(parameters).map(([name, value]) => `${name} ${JSON.stringify(value)}`);
   const isOneReplay = action === "replay" && "id" in parameters;
-  const question = `${capital(action)}: ${subject ?? "all"} of ${path}?`;
+  const question = `${label}: ${subject ? `${subject} of ` : ""}${path}?`;
   if (!HARMLESS.has(action) && !isOneReplay && !confirm(question)) return;
   const { data, error } = await act(path, action, parameters);
   if (error) notify(error, "bad");
-  else notify(`${capital(action)}: ${plain(data) || "done"}`, "good");
+  else notify(`${label}: ${plain(data) || "done"}`, "good");
 }
 
 export function actionButtons(path, actions, figures, parameters = {}) {
-  const isWhole = Object.keys(parameters).length === 0;
   const button = ({ name }) => {
-    const label = capital(name) + (isWhole && ["replay", "purge"].includes(name) ? " all" : "");
-    const onclick = () => run(path, name, parameters);
+    const label = labelOf(name, figures);
+    const onclick = () => run(path, name, parameters, label);
     return h("button", { key: name, class: name.startsWith("purge") && "danger", onclick }, label);
   };
   return actions.filter(({ name }) => applies(name, figures)).map(button);

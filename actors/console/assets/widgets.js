@@ -8,8 +8,8 @@ import { choice, linkTo } from "./state.js";
 const TONES = new Map(
   Object.entries({
     good: ["running", "active", "ready", "live"],
-    warn: ["stalled", "failed", "slow", "degraded", "paused", "held", "retrying"],
-    bad: ["restarting", "failing", "stuck", "disabled", "not ready", "no connection"],
+    warn: ["stalled", "failed", "slow", "degraded", "paused", "held", "retrying", "joining", "leaving"],
+    bad: ["restarting", "failing", "stuck", "blocking", "disabled", "out", "not ready", "no connection"],
   }).flatMap(([tone, words]) => words.map((word) => [word, tone])),
 );
 

@@ -44,7 +44,7 @@ static OF_GROUPS: [(Metric, Share); 8] = [
         row.trouble.is_some().into()
     }),
     (metric("callboard_actors_stuck", "Actors that are making no progress."), |row| {
-        matches!(row.trouble, Some(Trouble::Stuck(_))).into()
+        (row.trouble >= Some(Trouble::Stuck)).into()
     }),
     (metric("callboard_mailbox_depth", "Messages that are waiting."), |row| row.actor.depth),
     (metric("callboard_handled_total", "Messages given to handlers."), |row| row.gained.handled),

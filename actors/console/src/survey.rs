@@ -31,6 +31,8 @@ pub(crate) struct Row {
     /// Since when it has had a message or a question waiting, and taken none.
     pub still_since: Option<Instant>,
     pub stalled_at: Option<Instant>,
+    /// Whether it has made no progress since it stalled.
+    pub is_in_stall: bool,
     pub trouble: Option<Trouble>,
     pub total: Totals,
 }
@@ -160,14 +162,17 @@ impl<'a> Surveyor<'a> {
         let queued_since =
             (actor.depth > 0).then(|| unmoved.and_then(|row| row.still_since).unwrap_or(now));
         let asked_at = self.unanswered.get(&identity(&actor.path)).copied();
+        let still_since = queued_since.into_iter().chain(asked_at).min();
         let mut row = Row {
             span: 1,
             spawned_under,
             gained,
             rate,
             stays_queued: actor.depth > 0 && earlier.is_some_and(|row| row.actor.depth > 0),
-            still_since: queued_since.into_iter().chain(asked_at).min(),
+            still_since,
             stalled_at: (gained.stalls > 0).then_some(now).or(earlier.and_then(|r| r.stalled_at)),
+            is_in_stall: gained.stalls > 0
+                || unmoved.is_some_and(|row| row.is_in_stall && still_since.is_some()),
             trouble: None,
             total: Totals::default(),
             actor,

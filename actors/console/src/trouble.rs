@@ -22,17 +22,24 @@ pub(crate) enum Trouble {
     Degraded,
     Restarting,
     Failing,
-    /// For this long.
-    Stuck(Duration),
+    Stuck,
+    /// It is stuck on a shared thread without giving way, which explains the others there.
+    Blocking,
 }
 
 impl Trouble {
     pub fn of(row: &Row, now: Instant, stuck_after: Duration) -> Option<Self> {
         let (actor, recent) = (&row.actor, |at: Instant| now - at < RECENT);
-        let still = row.still_since.map(|since| now - since).filter(|still| *still >= stuck_after);
+        let still = row.still_since.filter(|since| now - *since >= stuck_after);
         Some(match (actor.status, &actor.health, still) {
             (Status::Restarting, ..) => Self::Restarting,
-            (Status::Running | Status::Stopping, _, Some(still)) => Self::Stuck(still),
+            (Status::Running | Status::Stopping, _, Some(_)) => {
+                if row.is_in_stall {
+                    Self::Blocking
+                } else {
+                    Self::Stuck
+                }
+            }
             (_, Health::Failing(_), _) => Self::Failing,
             (_, Health::Degraded(_), _) => Self::Degraded,
             _ if row.stays_queued && actor.depth as f64 >= row.rate * SLOW_SECONDS => Self::Slow,
@@ -50,16 +57,17 @@ impl Trouble {
             Self::Degraded => "degraded",
             Self::Restarting => "restarting",
             Self::Failing => "failing",
-            Self::Stuck(_) => "stuck",
+            Self::Stuck => "stuck",
+            Self::Blocking => "blocking",
         }
     }
 
-    pub fn why(self, row: &Row) -> String {
+    pub fn why(self, row: &Row, now: Instant) -> String {
         let (actor, depth) = (&row.actor, row.actor.depth);
+        let still = row.still_since.map_or(0, |since| (now - since).as_secs());
         cut(match (self, &actor.health, &actor.last_failure) {
-            (Self::Stuck(still), ..) => {
-                format!("no progress for {} s, with {depth} queued", still.as_secs())
-            }
+            (Self::Stuck, ..) => format!("no progress for {still} s, with {depth} queued"),
+            (Self::Blocking, ..) => format!("it has held a thread that others share for {still} s"),
             (Self::Slow, ..) if row.rate > 0.0 => {
                 format!("{depth} queued, which will take about {:.0} s", depth as f64 / row.rate)
             }

@@ -122,7 +122,9 @@ impl Scene<'_> {
                 self.survey.children(parent).partition(|child| rows[*child].actor.is_dynamic);
             for (children, most) in [(declared, DECLARED_CHILDREN), (dynamic, DYNAMIC_CHILDREN)] {
                 let room = most.min(TREE_ROWS - shown.len());
-                let children = first(children, room, |a, b| self.worst_first(*a, *b));
+                // Not the busiest, which would change places faster than anyone can click.
+                let rank = |row: &usize| (Reverse(rows[*row].total.worst), *row);
+                let children = first(children, room, |a, b| rank(a).cmp(&rank(b)));
                 shown.extend(&children);
                 parents.extend(children);
             }
@@ -221,7 +223,7 @@ impl Scene<'_> {
             "status": format!("{:?}", actor.status).to_lowercase(),
             "health": health,
             "trouble": row.trouble.map(Trouble::name),
-            "why": row.trouble.map(|trouble| trouble.why(row)),
+            "why": row.trouble.map(|trouble| trouble.why(row, self.survey.at)),
             "actors": total.actors,
             "in_trouble": total.in_trouble,
             "worst": total.worst.map(Trouble::name),

@@ -101,11 +101,11 @@ impl Supervisor {
         System::start(self, options).await.map_err(StartError)
     }
 
-    /// Names and checks the whole tree, with this as its root.
     pub(crate) fn as_member(&self) -> Weak<dyn Member> {
         Arc::<Branch>::downgrade(&self.branch)
     }
 
+    /// Names and checks the whole tree, with this as its root.
     pub(crate) fn place_as_root(&self, system: &Arc<Shared>) -> Result<Arc<dyn Member>, Failure> {
         let path: Arc<str> = self.name.as_str().into();
         child::check_name(&path).map_err(|problem| child::refused(&path, problem))?;

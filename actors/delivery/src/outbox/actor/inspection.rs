@@ -86,10 +86,10 @@ impl OutboxActor {
     }
 }
 
-/// Ages under a second count as none, so that healthy lanes keep their places.
+/// Ages count in tens of seconds, so that healthy lanes keep their places.
 fn urgency(lane: &LaneStatus) -> impl Ord + use<> {
     let figures = &lane.figures;
-    let age = figures.oldest.map_or(0, |age| age.as_secs());
+    let age = figures.oldest.map_or(0, |age| age.as_secs() / 10);
     Reverse((figures.last_error.is_some(), figures.dead > 0, lane.state != LaneState::Active, age))
 }
 
