@@ -5,11 +5,13 @@
 //! assert_eq!(code, std::process::ExitCode::FAILURE);
 //! ```
 
+mod headers;
 mod input;
 mod outbox;
 mod progress;
 mod ship;
 mod signal;
+mod window;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

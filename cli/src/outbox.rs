@@ -2,19 +2,26 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use callboard::BoxError;
-use callboard::delivery::{DeadLetter, Event, LaneState, LaneStatus, Letters, OutboxStatus};
+use callboard::delivery::Event;
 use callboard::prelude::*;
-use callboard::store::{MIN_QUOTA, StoreHandle};
-use futures_util::TryStreamExt;
-use serde_json::{Value, json};
+use callboard::store::MIN_QUOTA;
+use callboard::store::timeline::time;
+use callboard::{Arguments, BoxError};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::sync::mpsc;
+use tokio::task::LocalSet;
 
-/// Look after an outbox whose store is not in use. Nothing is delivered.
+use crate::window::{Client, Window};
+
+/// Nothing else is using this process's outbox, so only the disk can keep it from answering.
+const PATIENCE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Look after an outbox: in a store that is not in use, or in a running process through its console
 #[derive(clap::Args)]
 pub struct Admin {
     #[command(subcommand)]
@@ -27,7 +34,7 @@ enum Task {
     Status(Place),
     /// List the dead letters; with --json, export them with their items
     Dead(Selection),
-    /// Queue dead letters again, for the next run to deliver
+    /// Queue dead letters again
     Replay(Selection),
     /// Delete dead letters
     Purge(Selection),
@@ -37,13 +44,21 @@ enum Task {
 
 #[derive(clap::Args)]
 struct Place {
-    /// The store's file
-    #[arg(long, value_name = "PATH")]
-    store: PathBuf,
+    /// The store's file. Nothing is delivered from it
+    #[arg(long, value_name = "PATH", required_unless_present = "console")]
+    store: Option<PathBuf>,
 
-    /// The outbox's name, in a store that several share
-    #[arg(long, default_value = "outbox")]
-    name: String,
+    /// The console of the process that is using the store
+    #[arg(long, value_name = "URL", conflicts_with = "store")]
+    console: Option<String>,
+
+    /// A header for the console, or @FILE for a file of them; may be repeated
+    #[arg(long, value_name = "'K: V'", conflicts_with = "store")]
+    header: Vec<String>,
+
+    /// Which outbox, if there are several: its name in the store, or its path in the process
+    #[arg(long)]
+    name: Option<String>,
 
     /// Print JSON
     #[arg(long)]
@@ -65,8 +80,9 @@ struct Selection {
 }
 
 impl Selection {
-    fn letters(&self) -> Letters {
-        self.lane.clone().map(Letters::Lane).or(self.id.map(Letters::One)).unwrap_or(Letters::All)
+    fn arguments(&self) -> Arguments {
+        let lane = self.lane.clone().map(|tag| ("lane", tag));
+        lane.into_iter().chain(self.id.map(|id| ("id", id.to_string()))).collect()
     }
 }
 
@@ -77,9 +93,40 @@ impl Admin {
         | Task::Dead(Selection { place, .. })
         | Task::Replay(Selection { place, .. })
         | Task::Purge(Selection { place, .. })) = &self.task;
+        let done = match (&place.console, &place.store) {
+            (Some(url), _) => LocalSet::new().run_until(self.through_console(url, place)).await,
+            (None, Some(file)) => self.on_file(file, place).await,
+            (None, None) => unreachable!("clap requires one of the two"),
+        };
+        let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+        match done {
+            Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => Err(error),
+            _ => Ok(ExitCode::SUCCESS),
+        }
+    }
+
+    async fn through_console(&self, url: &str, place: &Place) -> Result<(), BoxError> {
+        let client = Client::new(url, &place.header)?;
+        let find = format!("{}/outbox", place.name.as_deref().unwrap_or_default());
+        let found = client.get("actors", [("find", &*find), ("limit", "1000")]).await?;
+        let names = found["rows"].as_array().into_iter().flatten().filter_map(|row| {
+            let is_ours = row["type"].as_str()?.starts_with("callboard_delivery::");
+            let name = row["path"].as_str()?.strip_suffix("/outbox").filter(|_| is_ours)?;
+            place.name.as_ref().is_none_or(|wanted| wanted == name).then_some(name)
+        });
+        let outbox = match (&names.collect::<Vec<_>>()[..], &place.name) {
+            ([name], _) => Ok(format!("{name}/outbox")),
+            ([], None) => Err("that process has no outbox".into()),
+            ([], Some(name)) => Err(format!("that process has no outbox at the path {name:?}")),
+            (names, _) => Err(format!("choose an outbox with --name: {names:?}")),
+        }?;
+        self.task.run(&Window::Console(client), &outbox, place).await
+    }
+
+    async fn on_file(&self, file: &Path, place: &Place) -> Result<(), BoxError> {
         // Opening would make a store that is missing.
-        let path = place.store.display();
-        let length = fs::metadata(&place.store)
+        let (path, name) = (file.display(), place.name.as_deref().unwrap_or("outbox"));
+        let length = fs::metadata(file)
             .map_err(|error| format!("cannot open the store {path}: {error}"))?
             .len();
         if length == 0 {
@@ -88,125 +135,157 @@ impl Admin {
 
         let (mut app, (failed, mut failure)) = (Supervisor::new("callboard"), mpsc::channel(1));
         // Its own quota is not known. This one takes a reserve in proportion, and refuses nothing here.
-        let store = app.child("store", Store::at(&place.store).quota(length.max(MIN_QUOTA)));
-        let outbox = Outbox::on(&store, &place.name).on_event(move |event| {
+        let store = app.child("store", Store::at(file).quota(length.max(MIN_QUOTA)));
+        let outbox = Outbox::on(&store, name).on_event(move |event| {
             if let Event::StoreFailed(error) = event {
                 let _ = failed.try_send(error.clone());
             }
         });
         let outbox = app.child("outbox", outbox);
         let system = app.start().await.map_err(|error| error.0.reason)?;
+        if outbox.status().await?.accepted == 0 && !matches!(self.task, Task::Acknowledge(_)) {
+            crate::say(format_args!("nothing was ever stored under the name {name:?}"));
+        }
+        let window = Window::Here(system.inspect().within(PATIENCE));
         let done = tokio::select! {
-            done = self.task.run(place, &store, &outbox) => done,
+            done = self.task.run(&window, "callboard/outbox/outbox", place) => done,
             // The outbox would keep trying, and only a status can do without a write.
             Some(error) = failure.recv(), if !matches!(self.task, Task::Status(_)) => Err(error.into()),
         };
         system.shutdown().await?;
-        match done {
-            Err(error)
-                if error
-                    .downcast_ref()
-                    .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) => {
-            }
-            done => done?,
-        }
-        Ok(ExitCode::SUCCESS)
+        done
     }
 }
 
 impl Task {
-    async fn run(
-        &self,
-        place: &Place,
-        store: &StoreHandle,
-        outbox: &OutboxHandle,
-    ) -> Result<(), BoxError> {
-        let (status, mut out) = (outbox.status().await?, io::stdout().lock());
-        if status.accepted == 0 && !matches!(self, Self::Acknowledge(_)) {
-            crate::say(format_args!("nothing was ever stored under the name {:?}", place.name));
-        }
-        let (done, items) = match self {
+    async fn run(&self, window: &Window, outbox: &str, place: &Place) -> Result<(), BoxError> {
+        let (report, mut out) = (window.report(outbox).await?, io::stdout().lock());
+        let store = report["store"].as_str().ok_or("the outbox does not name its store")?;
+        let (action, done, selection) = match self {
             Self::Status(_) => {
-                let usage = store.usage().await?;
-                let damage = usage.recovery.map(|recovery| recovery.summary);
-                let show = if place.json { status_json } else { status_table };
-                return Ok(writeln!(out, "{}", show(&status, &outbox.lanes().await?, damage))?);
+                let (mut lanes, by_tag) = (Vec::new(), Arguments::default().with("order", "tag"));
+                let add = |row| LaneStatus::of(row).map(|lane| lanes.push(lane));
+                window.list(outbox, "lanes", by_tag, add).await?;
+                let recovery = window.report(store).await?["recovery"].as_str().map(Into::into);
+                let status = Status { figures: Figures::deserialize(&report)?, recovery, lanes };
+                let text =
+                    if place.json { serde_json::to_string(&status)? } else { status.table() };
+                return Ok(writeln!(out, "{text}")?);
             }
             Self::Dead(selection) => {
-                let mut letters = outbox.dead_letters(selection.letters());
-                while let Some(letter) = letters.try_next().await? {
-                    writeln!(
-                        out,
-                        "{}",
-                        if place.json { letter.to_json() } else { letter_line(&letter) }
-                    )?;
-                }
-                return Ok(());
+                let print = |row: Value| {
+                    let json = row["json"].as_str().ok_or("a dead letter came without its JSON")?;
+                    let line = if place.json { json.into() } else { letter_line(json)? };
+                    Ok(writeln!(out, "{line}")?)
+                };
+                let arguments = selection.arguments().with("export", true);
+                return window.list(outbox, "dead letters", arguments, print).await;
             }
-            Self::Acknowledge(_) => return Ok(store.acknowledge_damage().await?),
-            Self::Replay(selection) => ("replayed", outbox.replay(selection.letters()).await?),
-            Self::Purge(selection) => ("purged", outbox.purge(selection.letters()).await?),
+            Self::Acknowledge(_) => {
+                return window
+                    .act(store, "acknowledge-damage", Arguments::default())
+                    .await
+                    .map(drop);
+            }
+            Self::Replay(selection) => ("replay", "replayed", selection),
+            Self::Purge(selection) => ("purge", "purged", selection),
         };
-        let said = if place.json {
-            json!({ done: items }).to_string()
-        } else {
-            format!("items {done}: {items}")
+        let outcome = window.act(outbox, action, selection.arguments()).await?;
+        let said = match place.json {
+            true => outcome.to_string(),
+            false => format!("items {done}: {}", outcome[done]),
         };
         Ok(writeln!(out, "{said}")?)
     }
 }
 
-fn figures(status: &OutboxStatus) -> [(&'static str, u64); 7] {
-    let OutboxStatus { accepted, delivered, pending, dead, trimmed, damaged, bytes, .. } = *status;
-    [
-        ("accepted", accepted),
-        ("delivered", delivered),
-        ("pending", pending),
-        ("dead", dead),
-        ("trimmed", trimmed),
-        ("damaged", damaged),
-        ("bytes", bytes),
-    ]
+#[derive(Serialize, Deserialize)]
+struct Figures {
+    accepted: u64,
+    delivered: u64,
+    pending: u64,
+    dead: u64,
+    trimmed: u64,
+    damaged: u64,
+    bytes: u64,
 }
 
-fn status_json(status: &OutboxStatus, lanes: &[LaneStatus], recovery: Option<String>) -> String {
-    let lane = |lane: &LaneStatus| {
-        let mut all = Value::from_iter(figures(&lane.figures));
-        all["tag"] = (*lane.tag).into();
-        all["oldest_age_seconds"] = lane.figures.oldest.map(|age| age.as_secs_f64()).into();
-        all["last_error"] = lane.last_failure.clone().into();
-        all["disabled"] = (lane.state == LaneState::Disabled).into();
-        all
-    };
-    let mut all = Value::from_iter(figures(status));
-    (all["lanes"], all["recovery"]) = (lanes.iter().map(lane).collect(), recovery.into());
-    all.to_string()
+#[derive(Serialize)]
+struct Status {
+    #[serde(flatten)]
+    figures: Figures,
+    recovery: Option<String>,
+    lanes: Vec<LaneStatus>,
 }
 
-/// Tags, reasons and responses are quoted, so that none can pass for a line or steer the terminal.
-fn status_table(status: &OutboxStatus, lanes: &[LaneStatus], recovery: Option<String>) -> String {
-    let mut lines =
-        Vec::from(figures(status).map(|(name, value)| format!("{name:<10}{value:>14}")));
-    lines.extend(lanes.iter().map(|lane| {
-        let OutboxStatus { pending, dead, oldest, .. } = lane.figures;
-        let mut line = format!("lane {:?}: {pending} pending, {dead} dead", lane.tag);
-        if let Some(age) = oldest {
-            line += &format!(
-                ", oldest {}",
-                humantime::format_duration(Duration::from_secs(age.as_secs()))
-            );
-        }
-        if lane.state == LaneState::Disabled {
-            line += ", disabled";
-        }
-        lane.last_failure.iter().fold(line, |line, why| format!("{line}, last error {why:?}"))
-    }));
-    lines.extend(recovery);
-    lines.join("\n")
+#[derive(Serialize)]
+struct LaneStatus {
+    tag: String,
+    oldest_age_seconds: Option<f64>,
+    last_error: Option<String>,
+    disabled: bool,
+    #[serde(flatten)]
+    figures: Figures,
 }
 
-fn letter_line(DeadLetter { id, tag, at, count, reason, response, .. }: &DeadLetter) -> String {
-    let (at, response) =
-        (humantime::format_rfc3339_seconds(*at), String::from_iter(response.chars().take(100)));
-    format!("id {id}, {at}, lane {tag:?}, items {count}, reason {reason:?}, response {response:?}")
+impl LaneStatus {
+    fn of(row: Value) -> Result<Self, BoxError> {
+        Ok(Self {
+            tag: String::deserialize(&row["lane"])?,
+            oldest_age_seconds: row["oldest"]["seconds"].as_f64(),
+            last_error: row["last failure"].as_str().map(Into::into),
+            disabled: row["state"] == "disabled",
+            figures: Figures::deserialize(&row)?,
+        })
+    }
+}
+
+impl Status {
+    /// Tags, reasons and responses are quoted, so that none can pass for a line or steer the terminal.
+    fn table(self) -> String {
+        let Figures { accepted, delivered, pending, dead, trimmed, damaged, bytes } = self.figures;
+        let figures = [
+            ("accepted", accepted),
+            ("delivered", delivered),
+            ("pending", pending),
+            ("dead", dead),
+            ("trimmed", trimmed),
+            ("damaged", damaged),
+            ("bytes", bytes),
+        ];
+        let mut lines = Vec::from(figures.map(|(name, value)| format!("{name:<10}{value:>14}")));
+        lines.extend(self.lanes.iter().map(|lane| {
+            let Figures { pending, dead, .. } = lane.figures;
+            let mut line = format!("lane {:?}: {pending} pending, {dead} dead", lane.tag);
+            if let Some(age) = lane.oldest_age_seconds {
+                let age = humantime::format_duration(Duration::from_secs(age as u64));
+                line += &format!(", oldest {age}");
+            }
+            if lane.disabled {
+                line += ", disabled";
+            }
+            lane.last_error.iter().fold(line, |line, why| format!("{line}, last error {why:?}"))
+        }));
+        lines.extend(self.recovery);
+        lines.join("\n")
+    }
+}
+
+fn letter_line(json: &str) -> Result<String, BoxError> {
+    #[derive(Deserialize)]
+    struct Letter {
+        id: u64,
+        tag: String,
+        at: u64,
+        count: u64,
+        reason: String,
+        response: String,
+    }
+
+    let Letter { id, tag, at, count, reason, response } = serde_json::from_str(json)?;
+    let at = humantime::format_rfc3339_seconds(time(at));
+    let response = String::from_iter(response.chars().take(100));
+    Ok(format!(
+        "id {id}, {at}, lane {tag:?}, items {count}, reason {reason:?}, response {response:?}"
+    ))
 }

@@ -2,17 +2,18 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use callboard::delivery::{Lines, OutboxStatus};
+use callboard::delivery::{Event, Lines, OutboxStatus};
 use callboard::prelude::*;
 use callboard::{BoxError, SystemOptions};
-use encoding_rs_io::DecodeReaderBytes;
 use indicatif::ProgressBar;
 use tokio::sync::Notify;
 
@@ -69,13 +70,25 @@ pub struct Ship {
     /// Print the running count of this run's lines that are on disk
     #[arg(long)]
     ack: bool,
+
+    /// Serve the console on this port of 127.0.0.1, for a browser or `callboard outbox --console`
+    #[arg(long, value_name = "PORT")]
+    console: Option<u16>,
 }
 
 impl Ship {
     pub async fn run(self) -> Result<ExitCode, BoxError> {
         self.check()?;
         let mut app = Supervisor::new("ship");
+        let console = self.console.map(|port| app.child("console", Console::new().port(port)));
+        let rejected = Arc::new(AtomicU64::new(0));
+        let tally = rejected.clone();
         let outbox = Outbox::at(&self.store)
+            .on_event(move |event| {
+                if let Event::Dead { items, .. } = event {
+                    tally.fetch_add(items, Ordering::Relaxed);
+                }
+            })
             .codec(Lines)
             .quota(self.quota.as_u64())
             .batch(Batching::up_to(self.batch).within(self.linger));
@@ -89,6 +102,7 @@ impl Ship {
             }
             code = &mut signal => return Ok(code.into()),
         };
+        console.inspect(|console| crate::say(format_args!("the console is at {}", console.url())));
         let before = outbox.status().await?;
         let mut progress = Progress::new(outbox.clone(), system.inspect(), before.delivered);
 
@@ -104,13 +118,13 @@ impl Ship {
         let outcome = tokio::select! {
             shipped = shipping => shipped.map(Ok),
             code = signal => Ok(Err(code)),
-            error = self.await_clog(&outbox, &before) => Err(error),
+            error = self.await_clog(&outbox, &before), if self.console.is_none() => Err(error),
             never = progress.show(&input_ended) => match never {},
         };
         progress.finish(outcome.as_ref().ok().and_then(|done| done.clone().ok()));
 
         let code = match outcome? {
-            Ok(after) => self.conclude(&before, &after),
+            Ok(after) => self.conclude(&before, &after, rejected.load(Ordering::Relaxed)),
             Err(code) if input_ended.get() => code,
             Err(code) => {
                 stop.notify_one();
@@ -128,7 +142,7 @@ impl Ship {
         Ok(code.into())
     }
 
-    /// Ends if dead letters leave no room, since none can be purged while this run holds the store.
+    /// Ends if dead letters leave no room, since without a console none can be purged during this run.
     async fn await_clog(&self, outbox: &OutboxHandle<Lines>, before: &OutboxStatus) -> BoxError {
         loop {
             tokio::time::sleep(CLOG_CHECK).await;
@@ -146,8 +160,9 @@ impl Ship {
     }
 
     /// Says what this run did not deliver, and gives the exit code for that.
-    fn conclude(&self, before: &OutboxStatus, after: &OutboxStatus) -> u8 {
-        let (dead, damaged) = (after.dead - before.dead, after.damaged - before.damaged);
+    fn conclude(&self, before: &OutboxStatus, after: &OutboxStatus, rejected: u64) -> u8 {
+        // Some may have been replayed or purged through the console.
+        let (dead, damaged) = (rejected.min(after.dead), after.damaged - before.damaged);
         if dead > 0 {
             let store = self.store.display();
             crate::say(format_args!(
@@ -177,33 +192,10 @@ impl Ship {
     }
 
     fn destination(&self) -> Result<Http, BoxError> {
-        let add = |http: Http, header: &str| {
-            // The text is not repeated, as it may be a credential.
-            let (name, value) =
-                header.split_once(':').ok_or("a --header needs a colon, as in 'Name: value'")?;
-            Ok::<_, BoxError>(http.header(name.trim(), value.trim())?)
-        };
         let http = Http::post(&self.to)?;
-        self.header.iter().try_fold(if self.gzip { http.gzip() } else { http }, |http, header| {
-            match header.strip_prefix('@') {
-                None => add(http, header),
-                Some(path) => read_headers(path)?
-                    .lines()
-                    .filter(|line| !line.trim().is_empty())
-                    .try_fold(http, add),
-            }
-        })
-    }
-}
-
-fn read_headers(path: &str) -> Result<String, String> {
-    const MOST_BYTES: u64 = 64 << 10;
-    let text = fs::File::open(path).map(|file| DecodeReaderBytes::new(file).take(MOST_BYTES + 1));
-    match text.and_then(io::read_to_string) {
-        Ok(text) if text.len() as u64 > MOST_BYTES => {
-            Err(format!("the headers in {path} are over the limit of 64 KiB"))
-        }
-        read => read.map_err(|error| format!("cannot read {path}: {error}")),
+        let http = if self.gzip { http.gzip() } else { http };
+        let headers = crate::headers::read(&self.header)?;
+        Ok(headers.iter().try_fold(http, |http, (name, value)| http.header(name, value))?)
     }
 }
 

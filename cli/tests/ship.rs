@@ -6,7 +6,11 @@ mod collector;
 use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Lines, Write};
+use std::net::TcpStream;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use collector::{Answer, Collector};
 use serde_json::{Value, json};
@@ -389,6 +393,83 @@ fn status_gives_a_lane_s_oldest_item_and_last_error_and_makes_no_store() {
     assert!(status["lanes"][0]["oldest_age_seconds"].as_f64().unwrap() > 0.0);
     assert!(status["lanes"][0]["last_error"].as_str().unwrap().contains("503"));
     assert!(site.outbox("status").contains("2 pending, 0 dead, oldest"));
+}
+
+/// Runs `callboard outbox` on the process whose console is at `url`.
+fn through_console(url: &str, arguments: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_callboard"));
+    command.arg("outbox").args(arguments.split(' ')).args(["--console", url]).output().unwrap()
+}
+
+#[test]
+fn dead_letters_of_a_running_process_are_listed_replayed_and_purged_through_its_console() {
+    let is_mended = Arc::new(AtomicBool::new(false));
+    let mended = is_mended.clone();
+    let collector =
+        Collector::scripted(move |_| Answer::Status(if mended.load(SeqCst) { 200 } else { 400 }));
+    let site = Site::new();
+    let mut ship = site.follow(&collector.url, &["--batch", "1", "--console", "0"]);
+    let mut said = BufReader::new(ship.process.stderr.take().unwrap()).lines();
+    let url = said.next().unwrap().unwrap().replace("callboard: the console is at ", "");
+    let outbox = |arguments| {
+        let output = through_console(&url, arguments);
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let status = || serde_json::from_str::<Value>(&outbox("status --json")).unwrap();
+    ship.write("a\nb\n");
+    while status()["dead"] != 2 {}
+    assert_refused(&site.try_outbox("status"), "in use");
+    assert_eq!(status()["lanes"][0]["dead"], 2);
+    assert_eq!(outbox("dead").lines().count(), 2);
+    let letter: Value = serde_json::from_str(&outbox("dead --json --id 1")).unwrap();
+    assert_eq!((&letter["items"], &letter["status"]), (&json!(["b"]), &json!(400)));
+    assert_refused(&through_console(&url, "purge --name ship"), "no outbox at the path");
+    assert_eq!(outbox("acknowledge"), "");
+
+    is_mended.store(true, SeqCst);
+    assert_eq!(outbox("purge --id 0 --name ship/lines"), "items purged: 1\n");
+    assert_eq!(outbox("replay --json"), "{\"replayed\":1}\n");
+    assert_eq!([(); 3].map(|()| collector.next().body), [b"a\n", b"b\n", b"b\n"]);
+    // A browser keeps its connection open, which must not hold the process up.
+    let mut browser = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    browser.write_all(b"GET /live HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
+    assert!(BufReader::new(&browser).lines().next().unwrap().unwrap().contains("200"));
+    drop(ship.process.stdin.take());
+    assert_eq!((ship.process.wait().unwrap().code(), site.ledger()), (Some(0), [1, 0, 0, 1, 0]));
+    assert_refused(&through_console(&url, "status"), "cannot connect");
+}
+
+#[test]
+fn a_console_with_a_token_and_several_outboxes_needs_the_header_and_a_name() {
+    use callboard::prelude::*;
+
+    let (site, mut app) = (Site::new(), Supervisor::new("shop"));
+    let endpoint = Endpoint::new().port(0).workers(1).bearer("operator", "secret");
+    let console = app.child("console", Console::from(endpoint));
+    let store = app.child("store", Store::at(site.0.path().join("store")));
+    let reject = || Lane::to(async |_: Batch| Outcome::Reject("no".into()));
+    let [_, mail] =
+        ["hooks", "mail"].map(|name| app.child(name, Outbox::on(&store, name).catch_all(reject())));
+    let _system = app.start().blocking().unwrap();
+    // More than a page of lanes, and of letters.
+    let lanes = Vec::from_iter((0..1100).map(|number| mail.lane(format!("a&b={number}"))));
+    futures_util::future::try_join_all(lanes.iter().map(|lane| lane.push(&1))).blocking().unwrap();
+    mail.flush().blocking().unwrap();
+
+    let outbox = |arguments: &str| through_console(&console.url(), arguments);
+    assert_refused(&outbox("status"), "a valid bearer token is needed");
+    let token = site.0.path().join("token");
+    fs::write(&token, "Authorization: Bearer secret\n").unwrap();
+    let outbox = |arguments: &str| outbox(&format!("{arguments} --header @{}", token.display()));
+    assert_refused(&outbox("purge"), r#"--name: ["shop/"#);
+    let printed = |arguments| outbox(&format!("{arguments} --name shop/mail")).stdout;
+    let status: Value = serde_json::from_slice(&printed("status --json")).unwrap();
+    assert_eq!(status["lanes"].as_array().unwrap().len(), 1100);
+    assert_eq!(printed("dead").lines().count(), 1100);
+    assert_eq!(printed("dead --lane a&b=1099").lines().count(), 1);
+    assert_eq!(printed("purge --lane a&b=7"), b"items purged: 1\n");
+    assert_eq!(mail.status().blocking().unwrap().dead, 1099);
 }
 
 #[test]
