@@ -2,6 +2,7 @@
 
 mod actors;
 mod alarms;
+mod console;
 mod events;
 mod lanes;
 mod measure;
@@ -57,6 +58,7 @@ fn run(options: Options) -> Result<(), BoxError> {
         queue::rows(),
         ship::rows(),
         lanes::rows(),
+        console::rows(),
         alarms::rows(),
         priority::rows(),
         space::rows(),

@@ -4,12 +4,19 @@ use std::fmt;
 use std::time::Duration;
 
 use callboard::BoxError;
+use rustix::time::{ClockId, clock_gettime};
 
 /// One run's cost per item, in the row's unit. Lower is better.
 pub type Cost = Result<f64, BoxError>;
 
 pub fn nanos_each(time: Duration, count: u64) -> f64 {
     time.as_nanos() as f64 / count as f64
+}
+
+/// What all threads of the process have used.
+pub fn cpu_time() -> Duration {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Fails a run whose work did not give the right result.

@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use callboard::BoxError;
 use futures_util::future::try_join_all;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::contenders::Counter;
-use crate::measure::{Cost, check, nanos_each};
+use crate::measure::{Cost, check, cpu_time, nanos_each};
 
 const BULK: u64 = 256;
 
@@ -100,9 +99,4 @@ async fn share(
         })
     });
     try_join_all(spawned).await?.into_iter().try_for_each(|done| done).map(|()| count)
-}
-
-fn cpu_time() -> Duration {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
