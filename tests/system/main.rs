@@ -4,6 +4,7 @@ mod alarms;
 mod bundle;
 mod cluster;
 mod collector;
+mod console;
 mod delivery;
 mod endpoint;
 mod priority;

@@ -51,7 +51,7 @@ impl Served {
 }
 
 /// Gives the status, the body and the head of the response.
-async fn send(to: std::net::SocketAddr, head: &str, body: &str) -> (u16, Value, String) {
+pub async fn send(to: std::net::SocketAddr, head: &str, body: &str) -> (u16, Value, String) {
     let mut lines: Vec<_> = head.lines().map(str::to_owned).collect();
     lines[0] += " HTTP/1.1\r\nconnection: close";
     lines.extend((!head.contains("host:")).then(|| format!("host: {to}")));
