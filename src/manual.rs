@@ -21,6 +21,9 @@ struct Lanes;
 #[doc = include_str!("../docs/bundle.md")]
 struct Bundle;
 
+#[doc = include_str!("../docs/console.md")]
+struct Console;
+
 #[doc = include_str!("../docs/delivery.md")]
 struct Delivery;
 
