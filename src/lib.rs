@@ -86,6 +86,7 @@
 //! | `endpoint` | on | The module `endpoint`: REST, JSON-RPC and remote handles. It needs `bundle`. |
 //! | `cluster` | off | The module `cluster`: nodes, discovery, and engines by URL. It needs `alarms`, `endpoint` and `space`. |
 //! | `postgres` | off | The space's PostgreSQL engine, in `cluster`. |
+//! | `console` | off | The module `console`: the live page, metrics and probes. It needs `endpoint`. |
 //! | `testkit` | off | The module `testkit`: a tree on one thread under a virtual clock. |
 
 mod error;
@@ -100,6 +101,8 @@ pub use callboard_alarms as alarms;
 pub use callboard_bundle as bundle;
 #[cfg(feature = "cluster")]
 pub use callboard_cluster as cluster;
+#[cfg(feature = "console")]
+pub use callboard_console as console;
 #[cfg(feature = "delivery")]
 pub use callboard_delivery as delivery;
 #[cfg(feature = "endpoint")]
@@ -119,6 +122,8 @@ pub mod prelude {
     pub use crate::bundle::{Bundle, BundleHandle, Service, Streaming};
     #[cfg(feature = "cluster")]
     pub use crate::cluster::{Engine, Node, NodeHandle, Schedule};
+    #[cfg(feature = "console")]
+    pub use crate::console::Console;
     #[cfg(feature = "delivery")]
     pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
     #[cfg(feature = "endpoint")]

@@ -7,7 +7,7 @@ mod policy;
 mod slot;
 mod supervising;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use branch::Spawner;
 use branch::{Branch, Unstarted};
@@ -99,6 +99,10 @@ impl Supervisor {
     /// Like [`start`](Self::start), with settings for the whole system.
     pub async fn start_with(self, options: SystemOptions) -> Result<System, StartError> {
         System::start(self, options).await.map_err(StartError)
+    }
+
+    pub(crate) fn as_member(&self) -> Weak<dyn Member> {
+        Arc::<Branch>::downgrade(&self.branch)
     }
 
     /// Names and checks the whole tree, with this as its root.
