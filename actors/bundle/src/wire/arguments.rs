@@ -18,7 +18,7 @@ use crate::{Problem, ProblemKind};
 pub struct Arguments<'a> {
     name: &'a str,
     method: &'a Method,
-    values: SmallVec<[Option<Raw<'a>>; 4]>,
+    values: SmallVec<Option<Raw<'a>>, 4>,
 }
 
 impl<'a> Arguments<'a> {

@@ -9,7 +9,7 @@ use crate::Value;
 use crate::condition::before;
 
 /// One value, or several in a row.
-pub type Key = SmallVec<[u8; 32]>;
+pub type Key = SmallVec<u8, 32>;
 
 /// Appends bytes that sort as `value` does. None is the start of another's.
 pub fn push(key: &mut Key, value: &Value, descends: bool) {
