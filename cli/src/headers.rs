@@ -1,11 +1,6 @@
 //! The option `--header`.
 
-use std::fs;
-use std::io::{self, Read};
-
-use encoding_rs_io::DecodeReaderBytes;
-
-const MOST_BYTES: u64 = 64 << 10;
+use crate::files;
 
 /// The names and values in these options, each of which is `Name: value` or `@FILE`.
 pub fn read(options: &[String]) -> Result<Vec<(String, String)>, String> {
@@ -14,7 +9,7 @@ pub fn read(options: &[String]) -> Result<Vec<(String, String)>, String> {
         match option.strip_prefix('@') {
             None => lines.push(option.clone()),
             Some(path) => {
-                let text = read_file(path)?;
+                let text = files::text(path)?;
                 lines.extend(text.lines().filter(|line| !line.trim().is_empty()).map(Into::into));
             }
         }
@@ -26,14 +21,4 @@ pub fn read(options: &[String]) -> Result<Vec<(String, String)>, String> {
         Ok((name.trim().into(), value.trim().into()))
     };
     lines.iter().map(split).collect()
-}
-
-fn read_file(path: &str) -> Result<String, String> {
-    let text = fs::File::open(path).map(|file| DecodeReaderBytes::new(file).take(MOST_BYTES + 1));
-    match text.and_then(io::read_to_string) {
-        Ok(text) if text.len() as u64 > MOST_BYTES => {
-            Err(format!("the headers in {path} are over the limit of 64 KiB"))
-        }
-        read => read.map_err(|error| format!("cannot read {path}: {error}")),
-    }
 }

@@ -5,12 +5,14 @@
 //! assert_eq!(code, std::process::ExitCode::FAILURE);
 //! ```
 
+mod files;
 mod headers;
 mod input;
 mod outbox;
 mod progress;
 mod ship;
 mod signal;
+mod space;
 mod window;
 
 use std::ffi::OsString;
@@ -26,6 +28,7 @@ use clap::Parser;
 enum Command {
     Ship(ship::Ship),
     Outbox(outbox::Admin),
+    Space(space::Admin),
 }
 
 /// Runs the command line `arguments`, whose first is the program's name.
@@ -35,6 +38,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         match command {
             Command::Ship(ship) => ship.run().await,
             Command::Outbox(admin) => admin.run().await,
+            Command::Space(admin) => admin.run().await,
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

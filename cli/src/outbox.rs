@@ -1,6 +1,5 @@
 //! `callboard outbox`.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,7 +7,6 @@ use std::time::Duration;
 
 use callboard::delivery::Event;
 use callboard::prelude::*;
-use callboard::store::MIN_QUOTA;
 use callboard::store::timeline::time;
 use callboard::{Arguments, BoxError};
 use serde::{Deserialize, Serialize};
@@ -124,18 +122,9 @@ impl Admin {
     }
 
     async fn on_file(&self, file: &Path, place: &Place) -> Result<(), BoxError> {
-        // Opening would make a store that is missing.
-        let (path, name) = (file.display(), place.name.as_deref().unwrap_or("outbox"));
-        let length = fs::metadata(file)
-            .map_err(|error| format!("cannot open the store {path}: {error}"))?
-            .len();
-        if length == 0 {
-            return Err(format!("{path} is empty, and not a Callboard store").into());
-        }
-
+        let name = place.name.as_deref().unwrap_or("outbox");
         let (mut app, (failed, mut failure)) = (Supervisor::new("callboard"), mpsc::channel(1));
-        // Its own quota is not known. This one takes a reserve in proportion, and refuses nothing here.
-        let store = app.child("store", Store::at(file).quota(length.max(MIN_QUOTA)));
+        let store = app.child("store", crate::files::existing_store(file)?);
         let outbox = Outbox::on(&store, name).on_event(move |event| {
             if let Event::StoreFailed(error) = event {
                 let _ = failed.try_send(error.clone());

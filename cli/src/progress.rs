@@ -1,7 +1,6 @@
 //! Telling the operator how shipping is going.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use callboard::delivery::{Lines, OutboxHandle, OutboxStatus};
@@ -28,7 +27,7 @@ impl Progress {
     }
 
     /// Until the input has ended, a failing store is left for the next push to report.
-    pub async fn show(&mut self, input_ended: &Cell<bool>) -> Infallible {
+    pub async fn show(&mut self, input_ended: &Cell<bool>) -> ! {
         loop {
             tokio::time::sleep(REFRESH).await;
             self.report_trouble(input_ended.get());

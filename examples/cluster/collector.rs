@@ -24,18 +24,18 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub async fn start(lines: &[Bytes], other: Option<&str>) -> Result<Self, BoxError> {
+    pub async fn start(other: Option<&str>) -> Result<Self, BoxError> {
         let other = other.map(Target::parse).transpose()?;
         let name =
             other.as_ref().map_or("a collector that sometimes fails".into(), Target::to_string);
-        let (mut app, lines) = (Supervisor::new("collector"), lines.to_vec());
+        let mut app = Supervisor::new("collector");
         let desk = app.child("desk", move || {
             let client = other
                 .as_ref()
                 .map(|other| callboard_net::client(other, &Access::default()))
                 .transpose()?;
             Ok::<_, BoxError>(Desk {
-                ledger: Ledger::new(&lines),
+                ledger: Ledger::default(),
                 other: client.zip(other.clone()),
                 requests: 0,
             })
@@ -50,23 +50,30 @@ impl Collector {
         Ok(Self { name, url, desk, _system: system })
     }
 
+    pub async fn expect(&self, lines: Vec<Bytes>) -> Result<(), Error> {
+        Ok(self.desk.expect(lines).no_timeout().await?)
+    }
+
     pub async fn totals(&self) -> Result<Totals, Error> {
-        Ok(self.desk.totals().await?)
+        Ok(self.desk.totals().no_timeout().await?)
     }
 
     /// Shows progress. Returns only if nothing has arrived for `patience`.
-    pub async fn watch(&self, patience: Duration) -> BoxError {
-        let (mut seen, mut since) = (0, Instant::now());
-        while since.elapsed() < patience {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            if let Ok(Totals { delivered, lost, .. }) = self.totals().await
-                && delivered > seen
-            {
-                println!("collector  has {delivered} of {} lines", delivered + lost);
-                (seen, since) = (delivered, Instant::now());
+    pub fn watch(&self, patience: Duration) -> impl Future<Output = BoxError> + use<> {
+        let (desk, mut seen, mut since) = (self.desk.clone(), 0, Instant::now());
+        async move {
+            while since.elapsed() < patience {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                match desk.totals().await {
+                    Ok(Totals { delivered, lost, .. }) if delivered > seen => {
+                        println!("collector  has {delivered} of {} lines", delivered + lost);
+                        (seen, since) = (delivered, Instant::now());
+                    }
+                    _ => {}
+                }
             }
+            format!("the collector has taken nothing for {patience:?}").into()
         }
-        format!("the collector has taken nothing for {patience:?}").into()
     }
 }
 
@@ -120,6 +127,11 @@ impl Desk {
             }
             reply.send(taken);
         });
+    }
+
+    pub fn expect(&mut self, lines: Vec<Bytes>) {
+        self.ledger.expect(lines);
+        self.requests = 0;
     }
 
     pub fn totals(&self) -> Totals {

@@ -6,13 +6,15 @@ use std::path::Path;
 
 use bytes::Bytes;
 use callboard::BoxError;
-use callboard::delivery::MAX_ITEM_BYTES;
+use callboard::space::MAX_ENTRY_BYTES;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The ledger keeps every line in memory.
 const MAX_INPUT_BYTES: u64 = 1 << 30;
+/// It leaves room for the rest of the line's entry.
+const MAX_LINE_BYTES: usize = MAX_ENTRY_BYTES - 1024;
 
-pub fn generate() -> Vec<Bytes> {
+pub fn generate(count: u32) -> Vec<Bytes> {
     let event = |n: u32| {
         let (page, millis) =
             (["home", "search", "basket", "pay"][fastrand::usize(..4)], fastrand::u32(1..900));
@@ -21,7 +23,7 @@ pub fn generate() -> Vec<Bytes> {
             fastrand::u32(..)
         )
     };
-    (1..=100_000).map(|n| event(n).into()).collect()
+    (1..=count).map(|n| event(n).into()).collect()
 }
 
 /// The file's lines, without their endings.
@@ -38,8 +40,8 @@ pub fn read(path: &Path) -> Result<Vec<Bytes>, BoxError> {
     let text = Bytes::from(text);
     let lines = text.split_inclusive(|byte| *byte == b'\n').zip(1..).map(|(line, number)| {
         let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
-        if line.len() > MAX_ITEM_BYTES {
-            return Err(format!("line {number} of {name} is over the limit of 4 MiB").into());
+        if line.len() > MAX_LINE_BYTES {
+            return Err(format!("line {number} of {name} is over the limit of 4,095 KiB").into());
         }
         Ok(text.slice_ref(line))
     });

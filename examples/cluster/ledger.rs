@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use bytes::Bytes;
+use callboard::BoxError;
 
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
@@ -15,8 +16,39 @@ pub struct Totals {
     pub wrong: u64,
 }
 
+impl Totals {
+    pub fn print(self, accepted: u64, kills: u64, as_json: bool) {
+        let Self { delivered, lost, duplicates, .. } = self;
+        let figures = [
+            ("accepted", accepted),
+            ("delivered", delivered),
+            ("lost", lost),
+            ("duplicates", duplicates),
+            ("kills", kills),
+        ];
+        println!("\nLedger, counted at the collector");
+        figures.iter().for_each(|(name, count)| println!("  {name:<11}{count:>9}"));
+        if as_json {
+            println!(
+                "{{{}}}",
+                figures.map(|(name, count)| format!("{name:?}: {count}")).join(", ")
+            );
+        }
+    }
+
+    pub fn check(self) -> Result<(), BoxError> {
+        match (self.lost, self.wrong) {
+            (0, 0) => Ok(()),
+            (lost, wrong) => {
+                Err(format!("{lost} lines are missing, and {wrong} arrived changed").into())
+            }
+        }
+    }
+}
+
+#[derive(Default)]
 pub struct Ledger {
-    /// How many copies of each line are still to come.
+    /// How many copies of each line of this round are still to come.
     owed: HashMap<Bytes, u64>,
     /// A hash of the body that each key has named.
     batches: HashMap<String, u64>,
@@ -25,11 +57,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(lines: &[Bytes]) -> Self {
-        let mut owed = HashMap::new();
-        lines.iter().for_each(|line| *owed.entry(line.clone()).or_default() += 1);
-        let totals = Totals { lost: lines.len() as u64, ..Totals::default() };
-        Self { owed, batches: HashMap::new(), hasher: RandomState::new(), totals }
+    /// Begins a round. No node has anything left of the last, so that is forgotten.
+    pub fn expect(&mut self, lines: Vec<Bytes>) {
+        let lost = self.totals.lost + lines.len() as u64;
+        *self = Self { totals: Totals { lost, ..self.totals }, ..Self::default() };
+        lines.into_iter().for_each(|line| *self.owed.entry(line).or_default() += 1);
     }
 
     pub fn record(&mut self, key: String, body: &[u8]) {

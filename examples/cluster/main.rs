@@ -1,17 +1,21 @@
 //! Three node processes ship lines to a collector while things go wrong, and lose none.
 //!
 //! ```text
-//! cargo run --release --example cluster -- [--input FILE] [--to URL] [--json]
+//! cargo run --release --example cluster -- [--input FILE] [--to URL] [--postgres URL] [--watch] [--json]
 //! ```
 //!
-//! `node.rs` is the part that an application would have: services and an outbox under a supervisor.
-//! The rest feeds the nodes, breaks them, and counts what arrives.
+//! `app.rs` and `services.rs` are what an application would have. The rest starts the nodes, feeds
+//! them, breaks them, and counts what arrives.
 
+mod app;
 mod collector;
 mod feeder;
+mod hub;
 mod input;
 mod ledger;
 mod node;
+mod services;
+mod trial;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,8 +25,7 @@ use callboard::BoxError;
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::collector::Collector;
-use crate::feeder::{Fault, Feeder};
+use crate::trial::Trial;
 
 /// The run is given up when the collector has taken nothing for this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -38,23 +41,26 @@ struct Options {
     #[arg(long, value_name = "URL")]
     to: Option<String>,
 
+    /// Keep the space in this database [default: in a file that this process serves]
+    #[arg(long, value_name = "URL")]
+    postgres: Option<String>,
+
+    /// Go on, with new lines and new faults, until Ctrl-C
+    #[arg(long)]
+    watch: bool,
+
     /// End with the ledger as one line of JSON
     #[arg(long)]
     json: bool,
 
-    /// Be one of the nodes, with this store
-    #[arg(long, hide = true, requires = "to")]
-    node: Option<PathBuf>,
+    /// Be one of the nodes
+    #[arg(long, hide = true, value_names = ["NAME", "RUN", "STORE", "COLLECTOR"])]
+    node: Vec<String>,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let options = Options::parse();
-    let outcome = match (&options.node, &options.to) {
-        (Some(store), Some(to)) => node::run(store, to).await,
-        _ => run(options).await,
-    };
-    if let Err(error) = outcome {
+    if let Err(error) = run(Options::parse()).await {
         eprintln!("cluster: {error}");
         return ExitCode::FAILURE;
     }
@@ -62,51 +68,50 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<(), BoxError> {
-    let lines = options.input.as_deref().map_or_else(|| Ok(input::generate()), input::read)?;
-    let collector = Collector::start(&lines, options.to.as_deref()).await?;
+    if let Ok([name, run, store, collector]) = <[_; 4]>::try_from(options.node) {
+        let (engine, run, store) = (std::env::var(node::ENGINE)?, run.parse()?, store.into());
+        return node::run(app::Settings { name, engine, run, store, collector }).await;
+    }
+    let given = options.input.as_deref().map(input::read).transpose()?;
     // Caught, so that the stores are removed.
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stores = tempfile::tempdir()?;
-    println!("Spreading {} lines over 3 nodes, which deliver to {}", lines.len(), collector.name);
+    let mut trial = Trial::new(options.to.as_deref(), options.postgres.as_deref()).await?;
 
-    let faults = [Fault::Panic, Fault::Kill, Fault::None];
-    let mut feeders = [0, 1, 2].map(|n| {
-        let share = lines.iter().skip(n).step_by(faults.len()).cloned().collect();
-        Feeder::new(n + 1, stores.path(), &collector.url, share, faults[n])
-    });
-    let [first, second, third] = &mut feeders;
-    let outcome = tokio::select! {
-        fed = async { tokio::try_join!(first.run(), second.run(), third.run()) } => fed.map(drop),
-        stalled = collector.watch(PATIENCE) => Err(stalled),
-        _ = interrupt.recv() => Err("interrupted".into()),
-        _ = terminate.recv() => Err("interrupted".into()),
+    let is_watching = std::cell::Cell::new(options.watch);
+    let signals = async {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if !is_watching.replace(false) {
+                return "interrupted".into();
+            }
+            println!("Finishing this round; Ctrl-C again stops at once");
+        }
     };
-    for feeder in &mut feeders {
-        feeder.end().await;
-    }
+    let stall = trial.collector.watch(PATIENCE);
+    let rounds = async {
+        trial.start().await?;
+        loop {
+            let count = if options.watch { 15_000 } else { 100_000 };
+            trial
+                .round(given.clone().unwrap_or_else(|| input::generate(count)), &is_watching)
+                .await?;
+            if !is_watching.get() {
+                return Ok(());
+            }
+        }
+    };
+    let outcome: Result<(), BoxError> = tokio::select! {
+        done = rounds => done,
+        stalled = stall => Err(stalled),
+        interrupted = signals => Err(interrupted),
+    };
 
-    let accepted: u64 = feeders.iter().map(|feeder| feeder.accepted).sum();
-    let kills: u64 = feeders.iter().map(|feeder| feeder.kills).sum();
-    let ledger::Totals { delivered, lost, duplicates, wrong } = collector.totals().await?;
-    println!("\nLedger, counted at the collector");
-    for (name, count) in [
-        ("accepted", accepted),
-        ("delivered", delivered),
-        ("lost", lost),
-        ("duplicates", duplicates),
-        ("kills", kills),
-    ] {
-        println!("  {name:<11}{count:>9}");
-    }
-    if options.json {
-        println!(
-            r#"{{"accepted": {accepted}, "delivered": {delivered}, "lost": {lost}, "duplicates": {duplicates}, "kills": {kills}}}"#
-        );
-    }
-    outcome?;
-    match (lost, wrong) {
-        (0, 0) => Ok(()),
-        _ => Err(format!("{lost} lines are missing, and {wrong} arrived changed").into()),
-    }
+    let (accepted, kills) = trial.end().await;
+    let totals = trial.collector.totals().await?;
+    totals.print(accepted, kills, options.json);
+    outcome.and(totals.check())
 }

@@ -1,5 +1,6 @@
-//! Running a test in a process of its own.
+//! Running a test, or an example, in a process of its own.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 /// Runs the calling test's `body` in a process of its own, for what is global to a process.
@@ -20,4 +21,11 @@ pub fn under(wrapper: &[&str], body: impl FnOnce()) {
         command.args(["--exact", &test, "--include-ignored"]).env(MARK, "1").output().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && printed.contains(" 1 passed"), "{printed}{output:?}");
+}
+
+/// The program of an example, which plain `cargo test` builds.
+pub fn example(name: &str) -> PathBuf {
+    let tests = std::env::current_exe().unwrap();
+    let mut places = tests.ancestors().map(|folder| folder.join("examples").join(name));
+    places.find(|program| program.is_file()).expect("plain `cargo test` builds the example")
 }

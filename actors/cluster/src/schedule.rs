@@ -3,7 +3,6 @@
 //! A schedule is one entry, which is taken when it is due. The step that completes a run also writes
 //! the next, so no crash or pause can repeat a completed run or end the schedule.
 
-use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -79,10 +78,10 @@ impl Plan {
 struct Planner(SpaceHandle, Plan, SystemClock);
 
 impl Actor for Planner {
-    type Message = Infallible;
-    type Handle = Handle<Infallible>;
+    type Message = !;
+    type Handle = Handle<!>;
 
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) {
+    async fn handle(&mut self, never: !, _: &mut Context<Self>) {
         match never {}
     }
 

@@ -1,6 +1,5 @@
 //! The endpoint's actor, which owns the listener and the HTTP server.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -87,10 +86,10 @@ fn limit_unread(_: &TcpListener, _: Duration) -> io::Result<()> {
 }
 
 impl Actor for Server {
-    type Message = Infallible;
-    type Handle = Handle<Infallible>;
+    type Message = !;
+    type Handle = Handle<!>;
 
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) {
+    async fn handle(&mut self, never: !, _: &mut Context<Self>) {
         match never {}
     }
 

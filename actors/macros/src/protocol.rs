@@ -131,7 +131,7 @@ impl Protocol {
         let parameters = declared.type_params().map(|parameter| &parameter.ident);
         let marker = self.has_marker().then(|| {
             let unused = quote!(::core::marker::PhantomData<fn() -> (#(#parameters,)*)>);
-            quote!(#[doc(hidden)] __Marker(::core::convert::Infallible, #unused),)
+            quote!(#[doc(hidden)] __Marker(!, #unused),)
         });
         let constructors = self.methods.iter().map(|method| {
             let Method { cfgs, name, visibility, .. } = method;

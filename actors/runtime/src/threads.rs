@@ -1,7 +1,6 @@
 //! The threads that actors run on, and the watch kept on shared ones.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::convert::Infallible;
 use std::io;
 use std::num::NonZero;
 use std::rc::Rc;
@@ -145,9 +144,9 @@ impl Threads {
     }
 
     /// Reports each actor that has held a shared thread for a whole `period`, once per stall.
-    pub async fn watch(&self, root: &Arc<dyn Member>, period: Duration) -> Infallible {
+    pub async fn watch(&self, root: &Arc<dyn Member>, period: Duration) -> ! {
         if self.inline {
-            return std::future::pending().await;
+            std::future::pending::<()>().await;
         }
         loop {
             tokio::time::sleep(period).await;

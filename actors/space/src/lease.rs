@@ -1,6 +1,5 @@
 //! Holding entries while they are worked on.
 
-use std::convert::Infallible;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -98,7 +97,7 @@ impl Grip {
     }
 
     /// Leaves it to the completion to say that the lease is lost, as that may be what ended it.
-    async fn keep_renewed(&self) -> Infallible {
+    async fn keep_renewed(&self) -> ! {
         loop {
             tokio::time::sleep(self.space.terms.lease / 3).await;
             let _ = self.renew().await;

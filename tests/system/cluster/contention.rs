@@ -76,7 +76,8 @@ async fn of_racing_writers_of_one_id_one_wins(hub: Hub) {
     let (_systems, spaces) = clients(&hub).await;
     for id in 0..30 {
         let outcomes = join_all(spaces.iter().map(|space| space.write(&task(id)))).await;
-        let refused = outcomes.iter().filter(|outcome| matches!(outcome, Err(SpaceError::Exists(_))));
+        let refused =
+            outcomes.iter().filter(|outcome| matches!(outcome, Err(SpaceError::Exists(_))));
         assert!(outcomes.contains(&Ok(())) && refused.count() == 2, "{outcomes:?}");
         let upserts = spaces.iter().map(|space| space.apply([Write::upsert(&task(100 + id))]));
         assert_eq!(join_all(upserts).await, [Ok(()), Ok(()), Ok(())]);

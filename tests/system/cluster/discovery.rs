@@ -64,7 +64,8 @@ impl Office {
     /// Waits until calls are answered by these nodes and no others.
     async fn until_answered_by(&self, names: &[&str]) {
         until(async || {
-            let answers = join_all((0..12).map(|_| self.any.name(String::new()).into_future())).await;
+            let answers =
+                join_all((0..12).map(|_| self.any.name(String::new()).into_future())).await;
             let by = BTreeSet::from_iter(answers.iter().flatten().map(|(by, _)| by));
             (by.into_iter().eq(names) && answers.iter().all(Result::is_ok)).then_some(())
         })
@@ -124,7 +125,18 @@ async fn a_caller_without_the_node_s_token_is_refused() {
     assert!(url.starts_with("https://127.0.0.1:"), "{url}");
     for token in ["", "Authorization: Bearer 0123456789abcdef"] {
         let mut curl = tokio::process::Command::new("curl");
-        curl.args(["-sk", "--noproxy", "*", "-w", " %{http_code}", "-H", token, "--json", "[\"\"]", &url]);
+        curl.args([
+            "-sk",
+            "--noproxy",
+            "*",
+            "-w",
+            " %{http_code}",
+            "-H",
+            token,
+            "--json",
+            "[\"\"]",
+            &url,
+        ]);
         let answer = String::from_utf8(curl.output().await.unwrap().stdout).unwrap();
         assert!(answer.ends_with(" 401"), "{answer}");
     }

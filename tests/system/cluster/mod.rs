@@ -1,5 +1,6 @@
 //! Clusters in real time, over real sockets. What a virtual clock can show is in `space::nodes`.
 
+mod components;
 mod contention;
 mod discovery;
 mod faults;

@@ -1,16 +1,16 @@
 //! The sample cluster, run as a user runs it.
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
 use crate::collector::{Answer, Collector};
+use crate::process::example;
 
 fn cluster(arguments: &[&str]) -> Output {
-    let tests = std::env::current_exe().unwrap();
-    let program = tests.parent().unwrap().with_file_name("examples").join("cluster");
-    Command::new(program).args(arguments).output().expect("plain `cargo test` builds the example")
+    Command::new(example("cluster")).args(arguments).output().unwrap()
 }
 
 fn run_on(text: &[u8], arguments: &[&str]) -> (String, Value) {
@@ -27,8 +27,18 @@ fn run_on(text: &[u8], arguments: &[&str]) -> (String, Value) {
 
 #[test]
 fn every_line_arrives_through_a_panic_and_a_kill_and_no_process_is_left() {
+    survives_its_faults(&[]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_same_holds_on_postgresql() {
+    survives_its_faults(&["--postgres", &crate::postgres::new_space()]);
+}
+
+fn survives_its_faults(arguments: &[&str]) {
     let text: String = (0..6000).map(|n| format!("line {}\n", n % 5000)).collect();
-    let (story, ledger) = run_on(text.as_bytes(), &[]);
+    let (story, ledger) = run_on(text.as_bytes(), arguments);
     assert_eq!(ledger, json!({"accepted": 6000, "delivered": 6000, "lost": 0, "kills": 1}));
     assert!(
         story.contains("PANIC") && story.contains("SIGKILL") && story.contains("503"),
@@ -63,6 +73,7 @@ fn bad_input_gets_one_sentence_and_a_failure() {
     for (arguments, expected) in [
         (["--to", "nowhere"], "must start with http"),
         (["--input", "missing"], "cannot read missing"),
+        (["--postgres", "nowhere"], "must start with postgres://"),
     ] {
         let output = cluster(&arguments);
         let error = String::from_utf8(output.stderr).unwrap();
@@ -71,4 +82,27 @@ fn bad_input_gets_one_sentence_and_a_failure() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn watching_goes_on_with_a_console_until_it_is_stopped() {
+    let input = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&input, "line\n".repeat(300)).unwrap();
+    let mut sample = Command::new(example("cluster"));
+    sample.args(["--watch", "--json", "--input"]).arg(input.path()).stdout(Stdio::piped());
+    let mut sample = sample.spawn().unwrap();
+    let mut story = BufReader::new(sample.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let up = story.find(|line| line.starts_with("node 1")).unwrap();
+    let console = up.split_once("console at ").unwrap().1;
+    story.by_ref().filter(|line| line.contains("SIGKILL")).nth(1).unwrap();
+
+    let nodes = format!("{console}/api/components?kind=node");
+    let nodes =
+        Command::new("curl").args(["-s", "--noproxy", "*", &nodes]).output().unwrap().stdout;
+    assert!(String::from_utf8(nodes).unwrap().contains(r#""node":"node 1""#));
+    Command::new("kill").args(["-s", "INT", &sample.id().to_string()]).status().unwrap();
+    let ledger: Value = serde_json::from_str(&story.last().unwrap()).unwrap();
+    assert!(sample.wait().unwrap().success());
+    let rounds = ledger["kills"].as_u64().unwrap();
+    assert_eq!([&ledger["accepted"], &ledger["delivered"]], [rounds * 300; 2]);
 }

@@ -20,10 +20,9 @@ impl Drop for Running {
 
 #[tokio::test]
 async fn services_example_serves_until_it_is_told_to_stop() {
-    let tests = std::env::current_exe().unwrap();
-    let program = tests.parent().unwrap().with_file_name("examples").join("services");
+    let program = crate::process::example("services");
     let started = Command::new(program).args(["--port", "0"]).stdout(Stdio::piped()).spawn();
-    let mut server = Running(started.expect("plain `cargo test` builds the example"));
+    let mut server = Running(started.unwrap());
     let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let at = line.strip_prefix("listening on http://").unwrap().parse().unwrap();
 

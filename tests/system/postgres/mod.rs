@@ -1,6 +1,5 @@
 //! What is particular to the PostgreSQL engine, and the servers for all tests that need one.
 
-
 mod server;
 mod starting;
 mod tls;

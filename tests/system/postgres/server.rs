@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 pub const PASSWORD: &str = "open-sesame";
-const MISSING: &str = "PostgreSQL is needed: `apt-get install postgresql`, or put pg_ctl on the PATH";
+const MISSING: &str =
+    "PostgreSQL is needed: `apt-get install postgresql`, or put pg_ctl on the PATH";
 
 pub struct Server {
     /// It holds the server's socket, its log, and its files under `data`.

@@ -36,7 +36,10 @@ async fn what_cannot_be_opened_is_refused_with_the_cause_and_no_secret() {
         (Postgres::at(format!("{url}2")), r#"database "postgres2" does not exist"#),
         (Postgres::at(nowhere).patience(ms(50)), "refused"),
         (Postgres::at(format!("{url}?sslmode=require")), "does not support TLS"),
-        (Postgres::at(at(&newer)), "has version 99, and this build of Callboard knows only up to 1"),
+        (
+            Postgres::at(at(&newer)),
+            "has version 99, and this build of Callboard knows only up to 1",
+        ),
         (Postgres::at(at(&divided)).partitions(4), "has 16 partitions for good, got 4"),
         (Postgres::at(at(&foreign)), r#""entries" already exists"#),
     ] {
@@ -44,7 +47,10 @@ async fn what_cannot_be_opened_is_refused_with_the_cause_and_no_secret() {
         assert!(shown.contains(expected) && !shown.contains("sesame"), "{shown}");
     }
     assert_eq!(SHARED.sql(&format!("SELECT version FROM {newer}.space")), "99");
-    assert_eq!(SHARED.sql(&format!("SELECT count(*) FROM pg_tables WHERE schemaname = '{foreign}'")), "1");
+    assert_eq!(
+        SHARED.sql(&format!("SELECT count(*) FROM pg_tables WHERE schemaname = '{foreign}'")),
+        "1"
+    );
 }
 
 #[tokio::test]
@@ -52,7 +58,8 @@ async fn what_cannot_be_opened_is_refused_with_the_cause_and_no_secret() {
 async fn a_user_who_owns_only_the_schema_can_do_everything() {
     let name = new_schema();
     SHARED.sql(&format!("CREATE USER {name} PASSWORD 'p@ss?'; CREATE SCHEMA AUTHORIZATION {name}"));
-    let url = format!("postgres://{name}:p%40ss%3F@127.0.0.1:{}/postgres?schema={name}", SHARED.port);
+    let url =
+        format!("postgres://{name}:p%40ss%3F@127.0.0.1:{}/postgres?schema={name}", SHARED.port);
     let (_system, space) = open(&url).await;
     space.write_all((0..100).map(task)).await.unwrap();
     let highest = Task::any().highest_first("priority");
@@ -83,7 +90,14 @@ async fn text_that_looks_like_sql_stays_text() {
         let odd = Odd { id: format!("{text}."), group: format!("{text}."), text: text.into() };
         space.write(&odd).await.unwrap();
         let template = Odd::any().eq("text", text).starts_with("group", text);
-        space.take(template.clone()).await.unwrap().unwrap().reject(format!("{text}\0")).await.unwrap();
+        space
+            .take(template.clone())
+            .await
+            .unwrap()
+            .unwrap()
+            .reject(format!("{text}\0"))
+            .await
+            .unwrap();
         let dead = space.dead_letters(template, 1).await.unwrap().remove(0);
         assert!(dead.entry == Some(odd) && dead.reason.starts_with(text), "{dead:?}");
     }

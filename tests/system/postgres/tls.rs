@@ -12,7 +12,8 @@ async fn the_server_s_certificate_is_checked_and_the_client_can_show_one() {
     let save = |name: &str, text: String| {
         let path = server.folder.join(name);
         std::fs::write(&path, text).unwrap();
-        std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+        std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))
+            .unwrap();
         path.display().to_string()
     };
     let [(chain, key), (own_chain, own_key)] = ["localhost", "client"].map(|name| {

@@ -38,7 +38,8 @@ async fn an_entry_is_there_if_and_when_its_transaction_commits() {
     space.write(&task(3)).await.unwrap();
     let taken = space.take(Task::any().limit(9)).await.unwrap().unwrap();
     assert_eq!(taken.complete().await, Ok(vec![task(3)]));
-    let (taken, committed) = tokio::join!(space.take_within(Task::any().limit(9), LONG), own.commit());
+    let (taken, committed) =
+        tokio::join!(space.take_within(Task::any().limit(9), LONG), own.commit());
     committed.unwrap();
     assert_eq!(*taken.unwrap().unwrap(), [task(2)]);
     assert_eq!(write(&client, &schema, &task(2)).await, Err("CB001".into()));
@@ -62,7 +63,8 @@ async fn a_waiting_take_finds_by_polling_what_no_notification_announced() {
     other.batch_execute(&lock).await.unwrap();
     let writes = async {
         let waiting = async || system.inspect().report("app/space").await.unwrap();
-        let is_waiting = async || (waiting().await.get("waiting callers") == Some(&1_u64.into())).then_some(());
+        let is_waiting =
+            async || (waiting().await.get("waiting callers") == Some(&1_u64.into())).then_some(());
         crate::cluster::until(is_waiting).await;
         write(&client, &schema, &Step { id: 1, group: 1 }).await.unwrap();
     };

@@ -48,7 +48,9 @@ async fn relay(client: tokio::net::UnixStream, start: Instant) -> io::Result<()>
         request = busily(read_request(&mut client)).await?;
         let elapsed = start.elapsed().as_micros();
         if told.replace(elapsed) != Some(elapsed) {
-            let set = format!("SET search_path = virtual, pg_catalog; SET virtual.elapsed = '{elapsed} us'\0");
+            let set = format!(
+                "SET search_path = virtual, pg_catalog; SET virtual.elapsed = '{elapsed} us'\0"
+            );
             let length = (set.len() as u32 + 4).to_be_bytes();
             exchange(&mut server, &[b"Q", &length[..], set.as_bytes()].concat())?;
         }

@@ -109,7 +109,8 @@ fn on_each_engine(test: impl AsyncFn(&Site)) {
 }
 
 fn with_capacity(capacity: u64, test: impl AsyncFn(&Site)) {
-    for (name, engine) in if std::env::var_os(ON_POSTGRES).is_some() { POSTGRES } else { EMBEDDED } {
+    for (name, engine) in if std::env::var_os(ON_POSTGRES).is_some() { POSTGRES } else { EMBEDDED }
+    {
         println!("engine: {name}");
         testkit::run(async |kit| {
             let (folder, mut app) = (tempfile::tempdir().unwrap(), Supervisor::new("app"));

@@ -172,7 +172,10 @@ fn a_node_that_cannot_renew_stops_its_work_before_another_resumes_it_within_two_
         assert_eq!((b.partitions().len(), space.status().await.unwrap().leased), (2, 0));
         assert_eq!(drain(&mut events), ["Evicted", "Lost(0)"]);
         let health = a.system.inspect().snapshot_of("a/node/member").unwrap().health;
-        assert!(format!("{health:?}").contains("out of the cluster: the wire is cut"), "{health:?}");
+        assert!(
+            format!("{health:?}").contains("out of the cluster: the wire is cut"),
+            "{health:?}"
+        );
 
         a.cut(false);
         kit.advance(secs(2)).await;
@@ -192,7 +195,10 @@ fn a_node_that_was_counted_as_dead_cannot_complete_what_it_held() {
         a.cut(false);
         kit.advance(secs(2)).await;
         let completed = lease.complete_with([Write::new(&Part { id: 1, task: 1 })]).await;
-        assert_eq!((completed, space.count(Part::any()).await), (Err(SpaceError::LeaseLost), Ok(0)));
+        assert_eq!(
+            (completed, space.count(Part::any()).await),
+            (Err(SpaceError::LeaseLost), Ok(0))
+        );
         assert_eq!(a.node.space().take(Task::any()).await.unwrap().unwrap().attempt(), 2);
     });
 }

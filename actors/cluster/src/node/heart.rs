@@ -1,6 +1,5 @@
 //! The actor that keeps a node in the cluster.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -164,10 +163,10 @@ impl Heart {
 }
 
 impl Actor for Heart {
-    type Message = Infallible;
-    type Handle = Handle<Infallible>;
+    type Message = !;
+    type Handle = Handle<!>;
 
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) {
+    async fn handle(&mut self, never: !, _: &mut Context<Self>) {
         match never {}
     }
 

@@ -1,8 +1,6 @@
 //! The actor that tells the cluster what this node offers. It starts last and stops first, so the node
 //! gets calls and partitions only while all of it runs.
 
-use std::convert::Infallible;
-
 use callboard_bundle::ServiceStatus;
 use callboard_endpoint::EndpointHandle;
 use callboard_runtime::{Actor, BoxError, Context, Handle, Health};
@@ -43,10 +41,10 @@ impl Herald {
 }
 
 impl Actor for Herald {
-    type Message = Infallible;
-    type Handle = Handle<Infallible>;
+    type Message = !;
+    type Handle = Handle<!>;
 
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) {
+    async fn handle(&mut self, never: !, _: &mut Context<Self>) {
         match never {}
     }
 

@@ -11,8 +11,8 @@ use callboard_bundle::wire::Forward;
 use callboard_bundle::{Interceptor, intercept};
 use callboard_endpoint::PassDeadline;
 use callboard_runtime::{
-    Actor, ActorView, BoxError, CallError, CallErrorKind, Child, Clock, Context,
-    Fault, Handle, Health, Metadata, Refusal, Report, Status, Timer, UnhandledCause,
+    Actor, ActorView, BoxError, CallError, CallErrorKind, Child, Clock, Context, Fault, Handle,
+    Health, Metadata, Refusal, Report, Status, Timer, UnhandledCause,
 };
 use callboard_space::partition_of;
 

@@ -1,6 +1,5 @@
 //! Children that run on one node at a time.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use callboard_bundle::wire::Remote;
@@ -104,10 +103,10 @@ impl<H: 'static> Keeper<H> {
 }
 
 impl<H: 'static> Actor for Keeper<H> {
-    type Message = Infallible;
-    type Handle = Handle<Infallible>;
+    type Message = !;
+    type Handle = Handle<!>;
 
-    async fn handle(&mut self, never: Infallible, _: &mut Context<Self>) {
+    async fn handle(&mut self, never: !, _: &mut Context<Self>) {
         match never {}
     }
 

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashSet, VecDeque};
-use std::convert::Infallible;
 use std::time::Duration;
 
 use callboard_runtime::Clock;
@@ -61,7 +60,7 @@ impl Chores {
         }
     }
 
-    pub async fn run(&self, database: &Database) -> Infallible {
+    pub async fn run(&self, database: &Database) -> ! {
         let (clock, s) = (Clock::default(), &database.address.schema);
         let mut tidy_at = clock.now();
         loop {

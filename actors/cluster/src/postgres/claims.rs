@@ -93,7 +93,8 @@ impl Claim<'_> {
         let Part { query, least, most } = &find.parts[n];
         let (s, kind, mut query) = (space.schema(), space.kind(query).await?, Cow::Borrowed(query));
         let seen = find.partitions.as_deref().map(|own| [own, rivals].concat());
-        if let Some(seen) = seen.filter(|seen| seen.len() < usize::from(space.identity.partitions)) {
+        if let Some(seen) = seen.filter(|seen| seen.len() < usize::from(space.identity.partitions))
+        {
             query.to_mut().conditions.push(Condition::within(&seen));
         }
         let (states, last_attempt): (&[u8], _) = match find.access {

@@ -1,6 +1,5 @@
 //! Hearing that another node has changed something.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 
 use callboard_runtime::Clock;
@@ -12,7 +11,7 @@ use super::address::{Address, explain};
 use super::database::RECONNECT;
 
 /// Rings `hints` for each notification that is not from `node`, and reconnects for ever.
-pub(super) async fn listen(address: &Address, node: &str, hints: &Notify) -> Infallible {
+pub(super) async fn listen(address: &Address, node: &str, hints: &Notify) -> ! {
     let mut failures = 0;
     loop {
         let heard = || {

@@ -51,7 +51,7 @@ pub(crate) trait Feed<T>: Send {
 impl<T: Send + 'static> Producer<T> {
     /// The items of a stream. If it panics, it has ended.
     pub fn stream(stream: impl Stream<Item = T> + Send + 'static) -> Self {
-        Self::try_stream(stream.map(Ok::<T, std::convert::Infallible>))
+        Self::try_stream(stream.map(Ok::<T, !>))
     }
 
     /// The items of a stream of results. An error is reported, and backs the producer off.

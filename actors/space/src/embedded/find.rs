@@ -69,7 +69,7 @@ fn plan(kind: &Kind, query: &Query, classes: &[u8]) -> (Shape, Vec<Key>) {
     equal.dedup_by_key(|(place, _)| *place);
     let order = query.order.iter().map(|(subject, descends)| (place(kind, subject), *descends));
     let mut shape = Shape { equal: Vec::new(), order: order.collect() };
-    let mut starts: Vec<_> = classes.iter().map(|class| Key::from_slice(&[*class])).collect();
+    let mut starts: Vec<_> = classes.iter().map(|class| Key::inline([*class])).collect();
     for (place, options) in equal {
         if starts.len() * options.len() <= MOST_STRETCHES {
             shape.equal.push(place);

@@ -26,12 +26,12 @@ pub(super) struct Index {
 impl Shape {
     pub fn key(&self, entry: &Stored) -> Option<Key> {
         let class = Some(entry.progress.state.class()).filter(|class| *class != State::LEASED)?;
-        let mut key = Key::from_slice(&[class]);
+        let mut key = Key::inline([class]);
         self.equal.iter().for_each(|place| push(&mut key, &entry.value(*place), false));
         self.order
             .iter()
             .for_each(|(place, descends)| push(&mut key, &entry.value(*place), *descends));
-        key.extend_from_slice(&entry.number.to_be_bytes());
+        key.extend_from_slice_copy(&entry.number.to_be_bytes());
         Some(key)
     }
 }

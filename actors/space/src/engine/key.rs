@@ -18,20 +18,20 @@ pub fn push(key: &mut Key, value: &Value, descends: bool) {
     match value {
         Value::Missing => {}
         Value::Bool(value) => key.push((*value).into()),
-        Value::Int(value) => key.extend_from_slice(&(value + (1 << 64)).to_be_bytes()[7..]),
+        Value::Int(value) => key.extend_from_slice_copy(&(value + (1 << 64)).to_be_bytes()[7..]),
         Value::Float(value) => {
             // Adding zero makes a negative zero positive.
             let bits = (value + 0.0).to_bits();
-            key.extend_from_slice(
+            key.extend_from_slice_copy(
                 &(if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }).to_be_bytes(),
             );
         }
         Value::Text(text) => {
-            key.extend_from_slice(text.as_bytes());
+            key.extend_from_slice_copy(text.as_bytes());
             key.push(0);
         }
         Value::Time(value) => {
-            key.extend_from_slice(&(value.cast_unsigned() ^ 1 << 63).to_be_bytes())
+            key.extend_from_slice_copy(&(value.cast_unsigned() ^ 1 << 63).to_be_bytes())
         }
     }
     if descends {
@@ -51,7 +51,7 @@ fn past(prefix: &Key) -> Key {
 
 /// Every key.
 pub fn everything() -> Range<Key> {
-    Key::new()..Key::from_slice(&[u8::MAX; 9])
+    Key::new()..Key::inline([u8::MAX; 9])
 }
 
 /// The keys that start with a value which can pass `test`. `now` is in Unix microseconds.
@@ -73,7 +73,7 @@ pub fn stretch(test: &Test, descends: bool, now: i64) -> Range<Key> {
         }
         _ => return everything(),
     };
-    let kind = Key::from_slice(&edge[..1]);
+    let kind = Key::from(&edge[..1]);
     if is_lower != descends {
         (if inclusive { edge } else { past(&edge) })..past(&kind)
     } else {

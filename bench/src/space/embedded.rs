@@ -5,20 +5,11 @@ use std::time::Instant;
 use callboard::BoxError;
 use callboard::prelude::*;
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
 
+use super::{Event, events};
 use crate::actors::setups::two_workers;
 use crate::events;
 use crate::measure::{Cost, Row, check, nanos_each};
-
-#[derive(Entry, Serialize, Deserialize)]
-struct Event {
-    #[entry(id)]
-    id: u64,
-    #[entry(index)]
-    priority: u32,
-    body: String,
-}
 
 #[derive(Clone, Copy)]
 struct Load {
@@ -39,18 +30,6 @@ pub fn rows() -> Vec<Row> {
         row("space-single", None, Load { each: 1, rounds: 1000, ..usual }),
         row("space-large", None, Load { waiting: 600_000, ..usual }),
     ]
-}
-
-/// The events with these ids, and priorities at random.
-fn events(ids: std::ops::Range<u64>) -> Vec<Event> {
-    let mut random = fastrand::Rng::with_seed(ids.start);
-    let bodies = events::json((ids.end - ids.start) as usize);
-    let event = |(id, body): (u64, &Vec<u8>)| Event {
-        id,
-        priority: random.u32(..1_000_000),
-        body: String::from_utf8_lossy(body).into(),
-    };
-    ids.zip(bodies.iter()).map(event).collect()
 }
 
 impl Load {
