@@ -42,5 +42,11 @@ struct Space;
 #[doc = include_str!("../docs/containers.md")]
 struct Containers;
 
+#[doc = include_str!("../docs/cluster.md")]
+struct Cluster;
+
+#[doc = include_str!("../docs/postgres.md")]
+struct Postgres;
+
 #[doc = include_str!("../docs/store.md")]
 struct Store;

@@ -69,12 +69,12 @@ async fn every_component_is_in_the_tree_and_recovers_from_a_panic(hub: Hub) {
         sent.extend(lines.into_iter().map(|line| line.id));
     }
 
-    let arrived = || {
-        BTreeSet::from_iter(
-            String::from_utf8(collector.bodies()).unwrap().lines().map(String::from),
-        )
-    };
-    until(async || (arrived() == sent).then_some(())).await;
+    let mut arrived = BTreeSet::new();
+    until(async || {
+        arrived.extend(String::from_utf8(collector.bodies()).unwrap().lines().map(String::from));
+        (arrived == sent).then_some(())
+    })
+    .await;
     until(async || {
         let tree = system.inspect().snapshot();
         let is_well = |actor: &callboard::Snapshot| actor.status == callboard::Status::Running;
