@@ -133,7 +133,7 @@ fn fill_apalis(url: &str) -> Result<(), BoxError> {
         let task =
             |event: Event| TaskBuilder::new(event.clone()).priority(event.priority as _).build();
         let mut tasks = futures_util::stream::iter(events(0..BACKLOG).into_iter().map(task));
-        PostgresStorage::new(&pool).push_all(&mut tasks).await?;
+        PostgresStorage::new(&pool).with_config(Config::default()).push_all(&mut tasks).await?;
         pool.close().await;
         Ok(())
     })
@@ -152,7 +152,7 @@ fn drain_apalis(url: &str, load: Load) -> Cost {
         };
         let worker = WorkerBuilder::new("bench").backend(backend).concurrency(in_hand).build(work);
         let start = Instant::now();
-        worker.run().await?;
+        tokio::time::timeout(Duration::from_secs(60), worker.run()).await??;
         let time = start.elapsed();
         let done = "SELECT count(*) FROM apalis.jobs WHERE status = 'Done'";
         let done = connect(url).await?.query_one(done, &[]).await?.get::<_, i64>(0) as u64;

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -24,6 +25,8 @@ impl Server {
         let mut sweeper = as_owner(&folder, "sh");
         let script = r#"read _; "$0" stop -D data -m immediate >/dev/null 2>&1; rm -rf "$PWD""#;
         let sweeper = sweeper.args(["-c", script]).arg(program("pg_ctl")).stdin(Stdio::piped());
+        // In a group of its own, so that Ctrl-C does not end it first.
+        sweeper.process_group(0);
         let sweeper = sweeper.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let mut server = Self { folder, port: 0, sweeper };
         let init = "-D data -U postgres -E UTF8 --no-locale --no-sync --pwfile password \
