@@ -1,4 +1,4 @@
-//! The rows that drain a backlog from PostgreSQL, highest priority first.
+//! The rows that drain a backlog from PostgreSQL, highest priority first, or add to it.
 //!
 //! Each contender fills a database once, and each round works on a copy of it.
 
@@ -23,10 +23,10 @@ const BACKLOG: u64 = 100_000;
 
 #[derive(Clone, Copy)]
 struct Load {
-    /// How many entries are taken together.
+    /// How many entries are taken or written together.
     each: usize,
     consumers: usize,
-    /// How many are drained.
+    /// How many in all.
     count: u64,
 }
 
@@ -38,19 +38,30 @@ pub fn rows() -> Vec<Row> {
         .map(|(name, fill)| {
             Rc::new(Backlog { server: server.clone(), name, fill, filled: OnceCell::new() })
         });
-    let row = |name, target, load: Load| {
-        let (ours, apalis, sql) = (ours.clone(), apalis.clone(), sql.clone());
-        // The rest of its backlog would take it minutes, at the same rate.
-        let part = Load { count: load.count.min(10_000), ..load };
-        Row::new(name, target, move || drain(&ours.copy()?, load))
-            .peer("apalis", move || drain_apalis(&apalis.copy()?, part))
-            .reference("raw SQL", move || drain_sql(&sql.copy()?, load))
+    let on = |backlog: &Rc<Backlog>, work: fn(&str, Load) -> Cost, load| {
+        let backlog = backlog.clone();
+        move || work(&backlog.copy()?, load)
+    };
+    let beside_sql = |name, load| {
+        Row::new(name, None, on(&ours, drain, load))
+            .peer("raw SQL", on(&sql, drain_sql, load))
             .slow()
     };
+    let all = Load { each: 100, consumers: 4, count: BACKLOG };
+    // Its cost is mostly for each fetch, so it gets larger ones. It keeps finished rows, so the rest of
+    // the backlog would go at the same rate.
+    let part = Load { each: 1000, consumers: 1, count: 10_000 };
+    let writes = Load { each: 100, consumers: 1, count: 20_000 };
     vec![
-        row("space-postgres", Some(2.0), Load { each: 100, consumers: 4, count: BACKLOG }),
-        row("space-postgres-one", None, Load { each: 1, consumers: 1, count: 1000 }),
-        row("space-postgres-many", None, Load { each: 1, consumers: 100, count: 20_000 }),
+        Row::new("space-postgres", Some(2.0), on(&ours, drain, all))
+            .peer("apalis", on(&apalis, drain_apalis, part))
+            .reference("raw SQL", on(&sql, drain_sql, all))
+            .slow(),
+        beside_sql("space-postgres-one", Load { each: 1, consumers: 1, count: 1000 }),
+        beside_sql("space-postgres-many", Load { each: 1, consumers: 100, count: 10_000 }),
+        Row::new("space-postgres-write", None, on(&ours, write, writes))
+            .peer("raw SQL", on(&sql, write_sql, writes))
+            .slow(),
     ]
 }
 
@@ -72,9 +83,7 @@ impl Backlog {
         let fill = || {
             server.sql(&format!("CREATE DATABASE {name}"));
             fill(&url(name))?;
-            two_workers()?.block_on(async {
-                Ok(connect(&url(name)).await?.batch_execute("VACUUM ANALYZE").await?)
-            })
+            run_sql(&url(name), "VACUUM ANALYZE")
         };
         filled.get_or_init(|| fill().map_err(|error: BoxError| error.to_string())).clone()?;
         server.sql("DROP DATABASE IF EXISTS copy WITH (FORCE)");
@@ -89,16 +98,32 @@ async fn connect(url: &str) -> Result<Client, BoxError> {
     Ok(client)
 }
 
+fn run_sql(url: &str, sql: &str) -> Result<(), BoxError> {
+    two_workers()?.block_on(async { Ok(connect(url).await?.batch_execute(sql).await?) })
+}
+
 fn fill(url: &str) -> Result<(), BoxError> {
+    write_events(url, &events(0..BACKLOG), 10_000).map(drop)
+}
+
+fn write(url: &str, load: Load) -> Cost {
+    write_events(url, &events(BACKLOG..BACKLOG + load.count), load.each)
+}
+
+fn write_events(url: &str, events: &[Event], each: usize) -> Cost {
     let mut app = Supervisor::new("bench");
     let space = app.child("space", Engine::at(url));
     let system = app.start().blocking()?;
     // The first use of a template has its index built.
     space.read(Event::any().highest_first("priority")).blocking()?;
-    for some in events(0..BACKLOG).chunks(10_000) {
+    let (before, start) = (space.status().blocking()?.available, Instant::now());
+    for some in events.chunks(each) {
         space.write_all(some.iter().cloned()).blocking()?;
     }
-    Ok(system.shutdown().blocking().map(drop)?)
+    let (time, count) = (start.elapsed(), events.len() as u64);
+    check(space.status().blocking()?.available, before + count)?;
+    system.shutdown().blocking()?;
+    Ok(nanos_each(time, count))
 }
 
 fn drain(url: &str, load: Load) -> Cost {
@@ -161,16 +186,30 @@ fn drain_apalis(url: &str, load: Load) -> Cost {
 }
 
 fn fill_sql(url: &str) -> Result<(), BoxError> {
+    let table =
+        "CREATE TABLE jobs (id bigint PRIMARY KEY, priority bigint, leased boolean, body bytea);
+        CREATE INDEX ON jobs (priority DESC, id) WHERE NOT leased";
+    run_sql(url, table)?;
+    insert(url, &events(0..BACKLOG), 10_000).map(drop)
+}
+
+fn write_sql(url: &str, load: Load) -> Cost {
+    insert(url, &events(BACKLOG..BACKLOG + load.count), load.each)
+}
+
+fn insert(url: &str, events: &[Event], each: usize) -> Cost {
     two_workers()?.block_on(async {
-        let (client, events) = (connect(url).await?, events(0..BACKLOG));
-        let table = "CREATE TABLE jobs (id bigint PRIMARY KEY, priority bigint, leased boolean, body bytea);
-            CREATE INDEX ON jobs (priority DESC, id) WHERE NOT leased";
-        client.batch_execute(table).await?;
-        let priorities = Vec::from_iter(events.iter().map(|event| i64::from(event.priority)));
-        let bodies = events.iter().map(rmp_serde::to_vec_named).collect::<Result<Vec<_>, _>>()?;
         let insert = "INSERT INTO jobs SELECT id, priority, false, body
-            FROM unnest($1::bigint[], $2::bytea[]) WITH ORDINALITY AS given (priority, body, id)";
-        Ok(client.execute(insert, &[&priorities, &bodies]).await.map(drop)?)
+            FROM unnest($1::bigint[], $2::bigint[], $3::bytea[]) AS given (id, priority, body)";
+        let client = connect(url).await?;
+        let (insert, start, mut count) = (client.prepare(insert).await?, Instant::now(), 0);
+        for some in events.chunks(each) {
+            let keys = some.iter().map(|event| (event.id as i64, i64::from(event.priority)));
+            let (ids, priorities): (Vec<_>, Vec<_>) = keys.unzip();
+            let bodies = some.iter().map(rmp_serde::to_vec_named).collect::<Result<Vec<_>, _>>()?;
+            count += client.execute(&insert, &[&ids, &priorities, &bodies]).await?;
+        }
+        check(count, events.len() as u64).map(|()| nanos_each(start.elapsed(), count))
     })
 }
 

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tokio_postgres::Error;
 
 use super::database::{Database, Line};
+use super::litter::Litter;
 use super::schema::Schema;
 use super::sql::{Index, LEASED};
 use super::survey::Figures;
@@ -21,16 +22,11 @@ const MOST_REMEMBERED: usize = 4096;
 const CHORE_WITHIN: Duration = Duration::from_secs(6 * 60 * 60);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-/// Takes wade through the remains of earlier ones, and autovacuum comes only once a minute. So a node
-/// vacuums after this many changes, and as many again as there are entries.
-const VACUUM_AFTER: u64 = 500_000;
-
 #[derive(Default)]
 pub(super) struct Chores {
     known: RefCell<HashSet<Index>>,
     wanted: RefCell<VecDeque<Index>>,
-    /// The count of changes at the last vacuum.
-    vacuumed: Cell<Option<u64>>,
+    litter: RefCell<Litter>,
     needs_vacuum: Cell<bool>,
     bell: Notify,
     /// Why the last chore failed.
@@ -47,14 +43,12 @@ impl Chores {
         }
     }
 
+    pub fn note_find(&self) {
+        self.litter.borrow_mut().wade();
+    }
+
     pub fn note(&self, figures: &Figures) {
-        let kinds = figures.kinds.values();
-        let (changes, entries) =
-            kinds.fold((0, 0), |sum, kind| (sum.0 + kind.changes, sum.1 + kind.entries));
-        let last = self.vacuumed.get().unwrap_or(changes);
-        let is_due = changes.saturating_sub(last) > VACUUM_AFTER + entries;
-        self.vacuumed.set(Some(if is_due { changes } else { last }));
-        if is_due {
+        if self.litter.borrow_mut().is_worth_clearing(figures) {
             self.needs_vacuum.set(true);
             self.bell.notify_one();
         }

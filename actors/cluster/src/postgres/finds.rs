@@ -10,7 +10,7 @@ use super::claims::Claim;
 use super::database::Trouble;
 use super::micros;
 use super::space::Space;
-use super::sql::{BEHIND, Binds, READY};
+use super::sql::{BEHIND, Binds, Ordered, READY};
 
 /// Takes that wait together share a statement, up to this many entries.
 const MOST_SHARED: usize = 1000;
@@ -44,6 +44,7 @@ impl Space {
             Access::Take(terms) => claim.take(terms, &mut binds).await?,
             Access::Read | Access::Dead => claim.read(&mut binds).await?,
         };
+        self.chores.note_find();
         let mut rows = self.database.query(&sql, &binds.all()).await?;
         rows.sort_by_cached_key(|row| row.get::<_, Option<i64>>(2));
         let leases = rows.chunk_by(|a, b| a.get::<_, i64>(0) == b.get::<_, i64>(0));
@@ -66,7 +67,8 @@ impl Space {
                     id: row.get::<_, &str>(3).into(),
                     revision: row.get::<_, i64>(4).cast_unsigned(),
                     partition: row.get::<_, i16>(5).cast_unsigned(),
-                    attempts: row.get::<_, i32>(6).cast_unsigned(),
+                    attempts: row.get::<_, i32>(6).cast_unsigned()
+                        + u32::from(matches!(find.access, Access::Take(_))),
                     reason: row.get::<_, Option<&str>>(7).map(Into::into),
                     payload: row.get::<_, Vec<u8>>(8).into(),
                 });
@@ -137,7 +139,7 @@ impl Space {
     /// The statement that gives a row if `query` has a visible entry.
     pub async fn first_key(&self, query: &Query, binds: &mut Binds) -> Result<String, Trouble> {
         let kind = self.kind(query).await?;
-        let (entries, order) = self.search(&kind, query, &[READY, BEHIND]).ordered(binds);
-        Ok(format!("SELECT u.key0 FROM {entries} {order} LIMIT 1"))
+        let Ordered { entries, merge } = self.search(&kind, query, &[READY, BEHIND]).ordered(binds);
+        Ok(format!("SELECT key0 FROM ({entries}) u {} LIMIT 1", merge.unwrap_or_default()))
     }
 }

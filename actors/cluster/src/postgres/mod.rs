@@ -13,6 +13,7 @@ mod finds;
 mod hints;
 mod kinds;
 mod lanes;
+mod litter;
 mod pace;
 mod schema;
 mod sessions;

@@ -51,6 +51,17 @@ pub(super) struct Index {
     pub columns: String,
 }
 
+/// What a find needs of an entry.
+pub(super) const FOUND: &str = "id, revision, partition, attempts, reason, payload";
+
+/// A query's entries in order.
+pub(super) struct Ordered {
+    /// The query that gives them, with `place`, [`FOUND`], and the first ordered value as `key0`.
+    pub entries: String,
+    /// The `ORDER BY` that they need, if they come from several stretches.
+    pub merge: Option<String>,
+}
+
 /// One query, among the entries in some states.
 pub(super) struct Search<'a> {
     schema: &'a Schema,
@@ -127,13 +138,9 @@ impl<'a> Search<'a> {
         format!("{state} IN ({states}) AND {}", self.common(self.query.conditions.iter(), binds))
     }
 
-    /// What follows `FROM` to give its entries as `e`, and then the `ORDER BY` for them. Their first
-    /// ordered value is `u.key0`.
-    ///
     /// Each state and option is a stretch of the index that is in order already, and they are merged
-    /// lazily. Joining the table again lets rows be locked one by one, and passes over any that has
-    /// changed since the statement began.
-    pub fn ordered(&self, binds: &mut Binds) -> (String, String) {
+    /// lazily.
+    pub fn ordered(&self, binds: &mut Binds) -> Ordered {
         let Self { schema: s, query, .. } = self;
         let mut keys = Vec::from_iter(
             query.order.iter().map(|(subject, descends)| (self.column(subject), *descends)),
@@ -141,21 +148,24 @@ impl<'a> Search<'a> {
         // As in the index, so that the table's own cannot be chosen in its place.
         keys.push((if self.index().is_some() { "(number + 0)" } else { "number" }.into(), false));
         let named = keys.iter().enumerate().map(|(n, (column, _))| format!("{column} AS key{n}"));
-        let select =
-            format!("SELECT ctid AS place, {} FROM {s}.entries", Vec::from_iter(named).join(", "));
+        let named = Vec::from_iter(named).join(", ");
+        let select = format!("SELECT ctid AS place, {FOUND}, {named} FROM {s}.entries");
         let order =
             keys.iter().enumerate().map(|(n, (_, descends))| sorted(&format!("key{n}"), *descends));
         let order = format!("ORDER BY {}", Vec::from_iter(order).join(", "));
-        let (stretches, order) = if self.is_by_id() {
-            (format!("{select} WHERE {}", self.conditions(binds)), String::new())
+        let stretches = if self.is_by_id() {
+            vec![format!("{select} WHERE {}", self.conditions(binds))]
         } else {
             let is_other = |place: &usize| self.equal.iter().all(|(equal, _)| equal != place);
             let others = (0..query.conditions.len()).filter(is_other);
             let common = self.common(others.map(|place| &query.conditions[place]), binds);
             let stretch = |start| format!("({select} WHERE {start} AND {common} {order})");
-            (Vec::from_iter(self.starts(binds).iter().map(stretch)).join(" UNION ALL "), order)
+            self.starts(binds).iter().map(stretch).collect()
         };
-        (format!("({stretches}) u JOIN {s}.entries e ON e.ctid = u.place"), order)
+        Ordered {
+            entries: stretches.join(" UNION ALL "),
+            merge: (stretches.len() > 1).then_some(order),
+        }
     }
 
     /// What picks each stretch.

@@ -18,12 +18,16 @@ use crate::postgres::lanes::Lanes;
 const MOST_IN_HAND: usize = 32_768;
 /// Commits share a statement up to about this size.
 const SHARED_BYTES: u64 = 4 << 20;
+/// Takes of this many entries gain more from several of the server's cores than from sharing a statement.
+const LARGE_TAKE: usize = 32;
+const LANES_FOR_LARGE_TAKES: u8 = 4;
 
 #[derive(Default)]
 pub(super) struct Requests {
     commits: Lanes<Sort, (Commit, Caller<()>)>,
-    /// By the encoded find.
+    /// By the encoded find, and for a large take its `turn`.
     finds: Lanes<Rc<[u8]>, (Find, Caller<Finding>)>,
+    turn: u8,
     /// Leases that are being returned with nobody waiting for that.
     abandoned: usize,
     /// What came after those, and so must see their entries back.
@@ -79,7 +83,13 @@ impl Engine {
             _ if requests.abandoned > 0 => requests.held_back.push_back(request),
             Request::Commit(commit, reply) => self.commit(commit, reply, cx),
             Request::Find(find, reply) => {
-                let key = rmp_serde::to_vec(&find).expect("a find always encodes");
+                let mut key = rmp_serde::to_vec(&find).expect("a find always encodes");
+                if matches!(find.access, Access::Take(_))
+                    && find.parts.iter().any(|part| part.most >= LARGE_TAKE)
+                {
+                    requests.turn = (requests.turn + 1) % LANES_FOR_LARGE_TAKES;
+                    key.push(requests.turn);
+                }
                 let caller = requests.caller(reply);
                 requests.finds.add(key.into(), (find, caller));
             }
