@@ -104,7 +104,7 @@ impl Route {
     /// Each line goes with its id, so that this node ignores it if it comes here again.
     async fn pass(&self, lines: &[Line]) -> Result<(), BoxError> {
         self.meter.measure(lines[0].source, lines.len() as u64).await?;
-        let (held, clear) = self.screen.split(lines.to_vec()).await?;
+        let (held, clear) = self.screen.sift(lines.to_vec()).await?;
         let alarm = |line: Line| Alarm::after(HOLD, line.clone()).id(line.id);
         self.held.set_all(held.into_iter().map(alarm)).await?;
         try_join_all(clear.iter().map(|line| self.outbox.push_with_id(&line.id, &line.text)))

@@ -71,7 +71,7 @@ pub struct Screen;
 #[service]
 impl Screen {
     /// Gives the lines to hold, and the others.
-    pub fn split(&self, lines: Vec<Line>) -> (Vec<Line>, Vec<Line>) {
+    pub fn sift(&self, lines: Vec<Line>) -> (Vec<Line>, Vec<Line>) {
         // An alarm's payload has to be small.
         let is_picked = |text: &[u8]| text.len() < 1024 && crc32fast::hash(text) % 50 == 1;
         lines.into_iter().partition(|line| is_picked(&line.text))

@@ -71,7 +71,8 @@ impl<T: Entry> Selection for Many<T> {
             };
             rmp_serde::from_slice(payload).map_err(condemn).ok()
         });
-        Some(entries.collect()).filter(|_| unreadable.len() == before)
+        let entries = entries.collect();
+        (unreadable.len() == before).then_some(entries)
     }
 }
 

@@ -30,7 +30,7 @@ fn kill_9_loses_no_acknowledged_write_and_returns_leased_entries() {
     const FILE: &str = "CALLBOARD_TEST_SPACE";
     if let Some(path) = std::env::var_os(FILE) {
         let (_system, space) = start(path.as_ref()).blocking();
-        for id in 0.. {
+        for id in 0..=u32::MAX {
             space.write(&task(id)).blocking().unwrap();
             std::mem::forget(space.take(Task::any().id(id).eq("id", 3)).blocking());
             println!("\nwrote {id}");

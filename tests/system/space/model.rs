@@ -23,7 +23,7 @@ fn among_concurrent_takers_no_entry_is_lost_or_completed_twice_and_groups_keep_t
                 let mut random = fastrand::Rng::with_seed(seed);
                 for id in 0..COUNT {
                     let entry = Task {
-                        group: Some(random.char('a'..'d')).filter(|_| random.bool()),
+                        group: random.bool().then_some(random.char('a'..'d')),
                         priority: random.i32(0..5),
                         ..task(id)
                     };

@@ -129,7 +129,7 @@ impl<'a, M> Sender<'a, M> {
         if !coop::has_budget_remaining() {
             ready!(coop::poll_proceed(task)).made_progress();
         }
-        let waker = Some(task.waker()).filter(|_| self.waits_for_room);
+        let waker = self.waits_for_room.then_some(task.waker());
         let accepted = ready!(self.push_one(waker, message))?;
         if accepted.position % SENDS_PER_STEP == 0 {
             spend_budget(task);
