@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use callboard_alarms::Repeat;
 use callboard_runtime::{
-    Actor, BoxError, Child, Clock, Context, Handle, Listener, Outcome, Restarts, Supervisor,
+    Actor, BoxError, Child, Clock, Context, Handle, Health, Listener, Outcome, Restarts, Supervisor,
 };
 use callboard_space::{
     Container, ContainerHandle, Entry, Job, SpaceError, SpaceHandle, Terms, Work, Write,
@@ -77,6 +77,35 @@ impl Plan {
 /// Writes the first run, unless another node has.
 struct Planner(SpaceHandle, Plan, SystemClock);
 
+impl Planner {
+    async fn plan(&self, cx: &mut Context<Self>) -> Result<(), SpaceError> {
+        let Self(space, plan, clock) = self;
+        let now = clock.get_or_init(|| cx.clock().clone()).wall();
+        let Some(first) = plan.after(now, now) else { return Ok(()) };
+        let write = match space.read(Tick::any().id(&plan.name)).await? {
+            Some(next) if next.rule == first.rule => None,
+            Some(_) => Some(Write::update(&first)),
+            None => Some(Write::new(&first)),
+        };
+        cx.set_health(Health::Good);
+        let Some(write) = write else { return Ok(()) };
+        match space.try_apply([write]).await {
+            Ok(()) | Err(SpaceError::Exists(_) | SpaceError::Held(_)) => Ok(()),
+            // The start must go on, since this node may be the one to make room.
+            Err(SpaceError::Full) => {
+                cx.set_health(Health::Degraded("its first run waits for room in the space".into()));
+                cx.after(Duration::from_secs(1), async |this, cx| {
+                    if let Err(error) = this.plan(cx).await {
+                        cx.fail(error);
+                    }
+                });
+                Ok(())
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
 impl Actor for Planner {
     type Message = !;
     type Handle = Handle<!>;
@@ -86,18 +115,7 @@ impl Actor for Planner {
     }
 
     async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
-        let Self(space, plan, clock) = &*self;
-        let now = clock.get_or_init(|| cx.clock().clone()).wall();
-        let Some(first) = plan.after(now, now) else { return Ok(()) };
-        let write = match space.read(Tick::any().id(&plan.name)).await? {
-            Some(next) if next.rule == first.rule => return Ok(()),
-            Some(_) => Write::update(&first),
-            None => Write::new(&first),
-        };
-        match space.try_apply([write]).await {
-            Ok(()) | Err(SpaceError::Exists(_) | SpaceError::Held(_)) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
+        Ok(self.plan(cx).await?)
     }
 }
 

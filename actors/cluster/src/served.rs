@@ -35,8 +35,8 @@ impl Served {
         pass(&self.0, Request::Find(find, reply)).await;
     }
 
-    pub async fn sweep(&self, query: Query, sweep: Sweep, reply: Reply<Result<u64, SpaceError>>) {
-        pass(&self.0, Request::Sweep(query, sweep, reply)).await;
+    pub async fn sweep(&self, query: Query, sweep: Sweep, session: Option<u64>, reply: Reply<Result<u64, SpaceError>>) {
+        pass(&self.0, Request::Sweep(query, sweep, session, reply)).await;
     }
 
     pub async fn watch(&self, watch: Watch, reply: Reply<Result<u64, SpaceError>>) {
@@ -99,7 +99,7 @@ impl Actor for Sender {
     async fn handle(&mut self, request: Request, cx: &mut Context<Self>) {
         let message = match request {
             Request::Commit(commit, reply) => ServedMessage::Commit { commit, reply },
-            Request::Sweep(query, sweep, reply) => ServedMessage::Sweep { query, sweep, reply },
+            Request::Sweep(query, sweep, session, reply) => ServedMessage::Sweep { query, sweep, session, reply },
             Request::Watch(watch, reply) => ServedMessage::Watch { watch, reply },
             Request::Status(reply) => ServedMessage::Status { reply },
             Request::Beat(beat, reply) => ServedMessage::Beat { beat, reply },

@@ -27,7 +27,7 @@ pub struct SpaceHandle {
     scope: Scope,
     pub(crate) terms: Terms,
     pub(crate) holder: Holder,
-    /// The one session in which it may write and take.
+    /// The one session in which it may change the space.
     pub(crate) fence: Option<u64>,
 }
 
@@ -73,7 +73,7 @@ impl SpaceHandle {
         Self { scope: Scope::Owned, holder: Holder(Some(standing)), ..self.clone() }
     }
 
-    /// A view whose writes and takes are refused once `session` has ended.
+    /// A view that can change nothing once `session` has ended.
     pub fn fenced_by(&self, session: u64) -> Self {
         Self { fence: Some(session), ..self.clone() }
     }
@@ -264,7 +264,12 @@ impl SpaceHandle {
         let mut query = template.query()?;
         let partitions = self.seen(self.holder.standing().as_deref());
         query.conditions.extend(partitions.as_deref().map(Condition::within));
-        self.ask(|reply| Request::Sweep(query, sweep, reply)).await
+        let session = self.fence.filter(|_| sweep != Sweep::Count);
+        self.ask(|reply| Request::Sweep(query, sweep, session, reply)).await
+    }
+
+    pub(crate) fn is_owned(&self) -> bool {
+        matches!(self.scope, Scope::Owned)
     }
 
     /// The partitions that it sees while its node has this `standing`, unless it sees all.

@@ -43,7 +43,8 @@ impl Grip {
         standing: Option<&Standing>,
     ) -> Self {
         let entries = || finding.entries.iter().flatten();
-        let pins = entries().filter_map(|entry| standing?.partitions.get(&entry.partition));
+        let owner = standing.filter(|_| space.is_owned());
+        let pins = entries().filter_map(|entry| owner?.partitions.get(&entry.partition));
         Self {
             space: space.clone(),
             token: is_taken.then_some(finding.token),

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{Commit, Exported, Request};
 use crate::{Entry, SpaceError, SpaceHandle, Template, Write};
 
+/// Callboard's own entries, such as a schedule's next run. Where the target has one too, that stays.
+const OWN_KINDS: &str = "callboard/";
+
 /// Goes to the target together with each batch, so that a move which is cut short repeats nothing.
 #[derive(Entry, Serialize, Deserialize)]
 #[entry(crate = crate, name = "callboard/receipt")]
@@ -33,6 +36,12 @@ impl SpaceHandle {
                 return target.whole().clear(receipt).await.map(|_| moved);
             }
             moved += puts.len() as u64;
+            for own in puts.extract_if(.., |put| put.kind.starts_with(OWN_KINDS)) {
+                match target.commit_with_room(Commit { puts: [own].into(), ..Commit::default() }, None).await {
+                    Ok(()) | Err(SpaceError::Exists(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
             puts.push(Write::upsert(&Receipt { source, revisions: revisions.clone() }).0?);
             target
                 .commit_with_room(Commit { puts: puts.into(), ..Commit::default() }, None)

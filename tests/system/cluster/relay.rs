@@ -1,12 +1,17 @@
 //! A TCP relay on loopback that can go silent, as a broken network does.
 
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::select;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 pub struct Relay {
     /// The URL that it was made for, through the relay.
     pub url: String,
     is_cut: watch::Sender<bool>,
+    closing: Arc<Notify>,
 }
 
 impl Relay {
@@ -15,12 +20,19 @@ impl Relay {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let own = listener.local_addr().unwrap().port();
         let (is_cut, cuts) = watch::channel(false);
+        let closing = Arc::<Notify>::default();
+        let closed = closing.clone();
         tokio::spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
-                tokio::spawn(pass(near, port, cuts.clone()));
+                let passing = Box::pin(pass(near, port, cuts.clone()));
+                tokio::spawn(select(passing, Box::pin(closed.clone().notified_owned())).map(drop));
             }
         });
-        Self { url: url.replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{own}")), is_cut }
+        Self { url: url.replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{own}")), is_cut, closing }
+    }
+
+    pub fn close_all(&self) {
+        self.closing.notify_waiters();
     }
 
     /// What is sent meanwhile arrives late.

@@ -22,6 +22,7 @@ async fn a_wrong_url_or_token_fails_the_start_and_shows_no_secret() {
         ("secret".into(), "must be memory:"),
         ("file:".into(), "must be memory:"),
         ("postgres://app:secret@localhost:port/shop".into(), "is not valid"),
+        ("postgres://app@localhost/shop&password=secret".into(), "? before its parameters"),
         ("postgres://app:se@cret@localhost/shop".into(), "%40"),
         ("postgres://app:secret@localhost/shop?schema=a;b".into(), "small letters"),
         ("postgres://app:secret@localhost/shop?sslmode=maybe".into(), "sslmode"),

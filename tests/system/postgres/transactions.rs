@@ -3,6 +3,7 @@
 use callboard::cluster::Statement;
 use callboard::prelude::*;
 use callboard::space::Write;
+use futures_util::future::join_all;
 use tokio_postgres::{Client, GenericClient, IsolationLevel, NoTls};
 
 use super::{SHARED, new_schema};
@@ -70,4 +71,28 @@ async fn a_waiting_take_finds_by_polling_what_no_notification_announced() {
     };
     let (taken, ()) = tokio::join!(space.take_within(Step::any(), LONG), writes);
     assert_eq!(taken.unwrap().unwrap().id, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_open_transaction_holds_up_only_the_writer_of_its_id() {
+    let (schema, mut client) = (new_schema(), connect().await);
+    let (_system, space) = open(&format!("{}?schema={schema}", SHARED.url())).await;
+    space.count(Task::any()).await.unwrap();
+    let role = format!(
+        "CREATE ROLE {schema}; GRANT USAGE ON SCHEMA {schema} TO {schema};
+        GRANT SELECT, INSERT, UPDATE ON ALL TABLES IN SCHEMA {schema} TO {schema};
+        GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO {schema}; SET ROLE {schema}"
+    );
+    client.batch_execute(&role).await.unwrap();
+    let own = client.transaction().await.unwrap();
+    write(&own, &schema, &task(0)).await.unwrap();
+    let others = async {
+        let written = join_all((1..4).map(|id| space.write(&task(id)))).await;
+        own.rollback().await.unwrap();
+        written
+    };
+    // If the others waited for it, it would have given up by the time of the rollback.
+    let (same, others) = tokio::join!(space.write(&task(0)), others);
+    assert_eq!((same, others), (Ok(()), vec![Ok(()); 3]));
 }

@@ -103,10 +103,25 @@ fn partitions_spread_over_the_nodes_that_join_and_return_from_one_that_leaves() 
         let key = in_partition(1, 0).route.unwrap();
         assert_eq!(idle.node.roster().owner_of(&key).unwrap().name(), "b");
 
+        let mut own_events = b.node.events();
+        drain(&mut own_events);
         b.system.shutdown().await.unwrap();
         kit.advance(LEASE / 8).await;
         assert_eq!(drain(&mut events), ["-b", "Gained(1)"]);
+        assert_eq!(drain(&mut own_events), ["Lost(1)"]);
         assert!(a.partitions()[1].1 > moved.1);
+    });
+}
+
+#[test]
+fn a_node_that_is_asked_late_for_its_owned_view_gets_its_share_despite_other_work_in_hand() {
+    on_each_engine(async |site @ Site { space, kit, .. }| {
+        let (a, b) = (Member::owning(site, "a").await, Member::join(site, "b", |_| Vec::new()).await);
+        space.write(&in_partition(1, 1)).await.unwrap();
+        let _in_hand = a.node.space().take(Task::any()).await.unwrap().unwrap();
+        b.node.owned();
+        kit.advance(secs(2)).await;
+        assert_eq!((a.partitions().len(), b.partitions().len()), (1, 1));
     });
 }
 
@@ -248,6 +263,8 @@ fn a_singleton_runs_on_one_node_at_a_time_and_an_earlier_holder_is_fenced_out() 
         assert!(first.token < second.token);
         assert_eq!(first.space.write(&task(1)).await, Err(SpaceError::NotMember));
         assert_eq!(second.space.write(&task(1)).await, Ok(()));
+        assert_eq!(first.space.clear(Task::any()).await, Err(SpaceError::NotMember));
+        assert_eq!(first.space.count(Task::any()).await, Ok(1));
         assert_eq!(first.space.take(Task::any()).await.unwrap_err(), SpaceError::NotMember);
 
         b.system.shutdown().await.unwrap();

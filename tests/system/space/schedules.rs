@@ -91,3 +91,37 @@ fn a_delayed_entry_is_an_alarm_that_fires_on_one_node() {
         assert_eq!(fired.take(), [9]);
     });
 }
+
+#[test]
+fn a_schedule_starts_in_a_full_space_and_runs_once_there_is_room() {
+    with_capacity(64 << 10, async |site @ Site { space, kit, .. }| {
+        for id in 0..10_000 {
+            if space.try_apply([Write::new(&task(id))]).await.is_err() {
+                break;
+            }
+        }
+        let (runs, seen) = Seen::new();
+        let _node = runner(site, 10, async move |_: Job<Tick>| seen.add(())).await;
+        kit.advance(secs(30)).await;
+        assert_eq!(runs.take().len(), 0);
+        space.clear(Task::any()).await.unwrap();
+        kit.advance(secs(15)).await;
+        assert_eq!(runs.take().len(), 1);
+    });
+}
+
+#[test]
+fn a_move_leaves_the_target_its_own_run_of_a_schedule() {
+    on_each_engine(async |site @ Site { space, .. }| {
+        let source = site.system.spawner().start("source", Space::in_memory()).await.unwrap();
+        for (space, name, seconds) in [(&source, "both", 100), (&source, "old", 200), (space, "both", 300)] {
+            let schedule = Schedule::new(space, name, Repeat::every(secs(seconds)).unwrap());
+            site.run(schedule.deliver_to(async |_: Job<Tick>| Outcome::Done)).await;
+        }
+        source.write(&task(1)).await.unwrap();
+        source.move_to(space).await.unwrap();
+        let ticks = space.read(Tick::any().lowest_first("due").limit(9)).await.unwrap().unwrap();
+        assert!(ticks.iter().map(|tick| &tick.schedule).eq(["old", "both"]));
+        assert_eq!(site.matching(Task::any()).await, [1]);
+    });
+}

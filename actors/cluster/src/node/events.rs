@@ -68,8 +68,8 @@ fn between(old: &Roster, new: &Roster) -> Vec<Event> {
         )
     };
     let ((left, lost), (joined, gained)) = (only_in(old, new), only_in(new, old));
-    let mut events =
-        Vec::from_iter((old.own.is_some() && old.own != new.own).then_some(Event::Evicted));
+    let is_evicted = old.own.is_some() && old.own != new.own && !new.has_left;
+    let mut events = Vec::from_iter(is_evicted.then_some(Event::Evicted));
     events.extend(lost.into_iter().map(Event::Lost).chain(left.into_iter().map(Event::Left)));
     events
         .extend(joined.into_iter().map(Event::Joined).chain(gained.into_iter().map(Event::Gained)));

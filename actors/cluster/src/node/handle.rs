@@ -8,6 +8,7 @@ use futures_util::stream::{self, Stream};
 use tokio::sync::watch;
 
 use super::heart::Outlets;
+use super::record::Wishes;
 use super::{Events, Roster};
 
 /// A node's views of the space, and of the cluster.
@@ -15,13 +16,15 @@ use super::{Events, Roster};
 pub struct NodeHandle {
     owned: SpaceHandle,
     roster: watch::Receiver<Arc<Roster>>,
+    pub(super) wishes: watch::Sender<Wishes>,
 }
 
 impl NodeHandle {
-    pub(super) fn new(space: &SpaceHandle, outlets: &Outlets) -> Self {
+    pub(super) fn new(space: &SpaceHandle, outlets: &Outlets, wishes: Wishes) -> Self {
         Self {
             owned: space.owned_by(outlets.standing.subscribe()),
             roster: outlets.roster.subscribe(),
+            wishes: watch::Sender::new(wishes),
         }
     }
 
@@ -34,7 +37,12 @@ impl NodeHandle {
     /// The same, but its templates match only in the partitions that the node owns at each moment. A
     /// partition moves to another node only when what was taken from it here has been settled.
     pub fn owned(&self) -> SpaceHandle {
+        self.want_partitions();
         self.owned.clone()
+    }
+
+    pub(super) fn want_partitions(&self) {
+        self.wishes.send_if_modified(|wishes| !std::mem::replace(&mut wishes.record.owns_partitions, true));
     }
 
     /// The nodes as they are now.

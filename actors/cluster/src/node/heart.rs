@@ -183,6 +183,7 @@ impl Actor for Heart {
     async fn stopping(&mut self, cx: &mut Context<Self>) {
         let Some(session) = self.membership.roster.own else { return };
         self.membership.lose();
+        Arc::make_mut(&mut self.membership.roster).has_left = true;
         self.outlets.standing.send_replace(Arc::default());
         self.publish();
         let goodbye = Beat { session: Some(session), ..Beat::default() };

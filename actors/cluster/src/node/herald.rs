@@ -32,7 +32,7 @@ impl Herald {
         };
         let services =
             services.iter().filter(is_offered).map(|service| service.name.to_string()).collect();
-        self.wiring.wishes.send_if_modified(|wishes| {
+        self.wiring.node.wishes.send_if_modified(|wishes| {
             let (phase, door) = (Phase::Ready, self.door.clone());
             let record = Record { phase, door, services, ..wishes.record.clone() };
             std::mem::replace(&mut wishes.record, record) != wishes.record
@@ -60,8 +60,8 @@ impl Actor for Herald {
 
     /// Waits until the others have stopped calling.
     async fn stopping(&mut self, cx: &mut Context<Self>) {
-        let Wiring { wishes, node, lease, .. } = &self.wiring;
-        wishes.send_modify(|wishes| wishes.record.phase = Phase::Leaving);
+        let Wiring { node, lease, .. } = &self.wiring;
+        node.wishes.send_modify(|wishes| wishes.record.phase = Phase::Leaving);
         let is_known = |roster: &Roster| roster.me().is_none_or(|me| me.phase() == Phase::Leaving);
         let known = tokio::time::timeout(notice(*lease) * 4, node.roster_where(is_known)).await;
         if self.door.is_some() && matches!(known, Ok(Some(roster)) if roster.members.len() > 1) {

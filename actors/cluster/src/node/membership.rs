@@ -46,10 +46,13 @@ impl Membership {
     }
 
     pub fn next_beat(&self, wishes: &Wishes) -> Beat {
-        let is_ending = |hold: &Hold| matches!(hold, Hold::Yielding(_) | Hold::Released);
-        let yielding =
-            self.holds.iter().filter(|(_, hold)| is_ending(hold)).map(|(n, _)| *n).collect();
-        let record = rmp_serde::to_vec_named(&Record { yielding, ..wishes.record.clone() });
+        let is_serving = |hold: &Hold| matches!(hold, Hold::Active(_) | Hold::Draining(_));
+        let serving = self.holds.iter().filter(|(_, hold)| is_serving(hold)).map(|(n, _)| *n);
+        let record = rmp_serde::to_vec_named(&Record {
+            serving: serving.collect(),
+            owns_partitions: wishes.owns_partitions.unwrap_or(wishes.record.owns_partitions),
+            ..wishes.record.clone()
+        });
         let record = record.expect("text and numbers always encode").into();
         let mut beat =
             Beat { session: self.roster.own, lease: self.lease, record, ..Beat::default() };
@@ -84,7 +87,7 @@ impl Membership {
         self.holds.retain(|partition, _| me.partitions.contains_key(partition));
         for partition in me.partitions.keys() {
             let hold = self.holds.entry(*partition).or_insert_with(|| Hold::Active(Arc::default()));
-            if matches!(hold, Hold::Yielding(None)) && me.record.yielding.contains(partition) {
+            if matches!(hold, Hold::Yielding(None)) && !me.record.serving.contains(partition) {
                 *hold = Hold::Yielding(Some(now + notice(self.lease)));
             }
         }

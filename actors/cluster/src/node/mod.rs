@@ -15,14 +15,12 @@ mod singleton;
 use std::fmt::Display;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use callboard_bundle::wire::{Forward, Remote};
 use callboard_bundle::{Bundle, BundleHandle};
 use callboard_runtime::{ActorHandle, Child, IntoChild, Placement, Restarts, Spawner, Supervisor};
 use callboard_space::SpaceHandle;
-use tokio::sync::watch;
 
 pub use self::events::{Event, Events};
 pub use self::handle::NodeHandle;
@@ -41,12 +39,9 @@ const MOST_SINGLETONS: usize = 1024;
 /// in that order. A bad setting is refused at start.
 #[must_use = "a node does nothing until it is added to a supervisor"]
 pub struct Node {
-    name: String,
     lease: Duration,
     address: SocketAddr,
     host: Option<String>,
-    owns_partitions: Option<bool>,
-    has_owned_view: AtomicBool,
     handle: NodeHandle,
     outlets: Outlets,
     bundle: Option<(BundleHandle, Child<()>)>,
@@ -64,7 +59,6 @@ type Part = (String, Box<dyn FnOnce(&Wiring) -> Child<()> + Send>);
 struct Wiring {
     node: NodeHandle,
     lease: Duration,
-    wishes: watch::Sender<Wishes>,
     bundle: BundleHandle,
     links: Spawner,
 }
@@ -74,13 +68,10 @@ impl Node {
     pub fn new(space: &SpaceHandle, name: impl Into<String>) -> Self {
         let outlets = Outlets::default();
         Self {
-            name: name.into(),
             lease: Duration::from_secs(10),
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             host: None,
-            owns_partitions: None,
-            has_owned_view: AtomicBool::new(false),
-            handle: NodeHandle::new(space, &outlets),
+            handle: NodeHandle::new(space, &outlets, Wishes::new(name.into())),
             outlets,
             bundle: None,
             routers: Vec::new(),
@@ -111,7 +102,8 @@ impl Node {
     /// Whether it takes a share of the partitions. By default it does if it has been asked for its
     /// [`owned`](Self::owned) view or [serves](Self::serve) a bundle, since otherwise they would lie idle.
     pub fn owns_partitions(self, yes: bool) -> Self {
-        Self { owns_partitions: Some(yes), ..self }
+        self.handle.wishes.send_modify(|wishes| wishes.owns_partitions = Some(yes));
+        self
     }
 
     /// The whole space, as [`NodeHandle::space`] gives it.
@@ -121,7 +113,6 @@ impl Node {
 
     /// The node's own partitions, as [`NodeHandle::owned`] gives them.
     pub fn owned(&self) -> SpaceHandle {
-        self.has_owned_view.store(true, Ordering::Relaxed);
         self.handle.owned()
     }
 
@@ -135,6 +126,7 @@ impl Node {
         if self.bundle.is_some() {
             self.problem.get_or_insert_with(|| "a node can serve only one bundle".into());
         }
+        self.handle.want_partitions();
         let (handle, child) = apart(Child::new(bundle.intercept(router::fence(&self.outlets))));
         self.bundle.insert((handle, child)).0.clone()
     }
@@ -198,7 +190,7 @@ impl Node {
     }
 
     fn check(&self) -> Result<(), String> {
-        let Self { name, lease, singletons, .. } = self;
+        let (Self { lease, singletons, .. }, name) = (self, self.handle.wishes.borrow().record.name.clone());
         self.problem.clone().map_or(Ok(()), Err)?;
         singletons.iter().try_for_each(|(name, _)| check_name("a singleton", name))?;
         let directory = self.bundle.as_ref().map(|(bundle, _)| bundle.directory());
@@ -240,21 +232,18 @@ impl IntoChild<Self> for Node {
 
     fn into_child(self) -> Child<NodeHandle> {
         let problem = self.check().err();
-        let Self { name, lease, handle, outlets, bundle, routers, singletons, .. } = self;
+        let Self { lease, handle, outlets, bundle, routers, singletons, .. } = self;
         let is_called = bundle.is_some() || !self.singleton_services.is_empty();
-        let is_useful = bundle.is_some() || self.has_owned_view.into_inner();
-        let wishes =
-            watch::Sender::new(Wishes::new(name, self.owns_partitions.unwrap_or(is_useful)));
         let (bundle, services) = bundle.unwrap_or_else(|| apart(Child::new(Bundle::new())));
 
         let mut tree = Supervisor::subtree();
-        let (space, heard) = (handle.space(), wishes.subscribe());
+        let (space, heard) = (handle.space(), handle.wishes.subscribe());
         let heart = move || Heart::new(&space, lease, heard.clone(), outlets.clone());
         // On a thread of its own, so that no handler can hold a heartbeat up.
         let heart = Child::new(heart).placement(Placement::Own).restarts(Restarts::forever());
         tree.child("member", heart);
         let links = tree.child("links", Supervisor::subtree().restarts(Restarts::forever()));
-        let wiring = Wiring { node: handle.clone(), lease, wishes, bundle, links };
+        let wiring = Wiring { node: handle.clone(), lease, bundle, links };
         tree.child("remote", subtree(routers, &wiring));
         tree.child("bundle", services);
         let opened = is_called.then(|| door::open(&wiring.bundle, self.address, self.host));

@@ -17,8 +17,8 @@ pub(super) struct Record {
     pub door: Option<Door>,
     /// Its exposed services that are not failing.
     pub services: Vec<String>,
-    /// Partitions that it is about to give up, and so should get no more calls for.
-    pub yielding: Vec<u16>,
+    /// The partitions that it should get calls for: it knows that it has them, and is not giving them up.
+    pub serving: Vec<u16>,
 }
 
 /// What the node's other actors ask of its membership. It outlives their restarts.
@@ -26,11 +26,13 @@ pub(super) struct Record {
 pub(super) struct Wishes {
     pub record: Record,
     pub singletons: BTreeSet<String>,
+    /// The application's choice, which overrides the record's.
+    pub owns_partitions: Option<bool>,
 }
 
 impl Wishes {
-    pub fn new(name: String, owns_partitions: bool) -> Self {
-        Self { record: Record { name, owns_partitions, ..Record::default() }, ..Self::default() }
+    pub fn new(name: String) -> Self {
+        Self { record: Record { name, ..Record::default() }, ..Self::default() }
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Roster {
     pub members: Vec<Member>,
     /// How many partitions the space has.
     pub partitions: u16,
+    /// This node is out because it has stopped.
+    pub(super) has_left: bool,
 }
 
 /// One node in a [`Roster`].
@@ -66,7 +68,7 @@ impl Roster {
                 None => None,
             };
         }
-        Self { own: Some(roll.session), members, partitions: roll.partitions }
+        Self { own: Some(roll.session), members, partitions: roll.partitions, has_left: false }
     }
 
     /// This node, unless it is out of the cluster.

@@ -133,7 +133,7 @@ impl<M: Forward> Router<M> {
             partition.is_none_or(|partition| {
                 self.roster.own.is_some()
                     && member.partitions.contains_key(&partition)
-                    && !member.record.yielding.contains(&partition)
+                    && member.record.serving.contains(&partition)
             })
         };
         self.turn = self.turn.wrapping_add(1);

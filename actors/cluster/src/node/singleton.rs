@@ -23,7 +23,7 @@ const INSTANCE: &str = "instance";
 pub struct Tenure {
     /// Greater for each later holder. Give it to whatever you change, so that it can refuse an earlier one.
     pub token: u64,
-    /// The whole space. Its writes and takes are refused once this node has lost its place.
+    /// The whole space. It can change nothing once this node has lost its place.
     pub space: SpaceHandle,
 }
 
@@ -111,7 +111,7 @@ impl<H: 'static> Actor for Keeper<H> {
     }
 
     async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
-        self.wiring.wishes.send_modify(|wishes| _ = wishes.singletons.insert(self.name.clone()));
+        self.wiring.node.wishes.send_modify(|wishes| _ = wishes.singletons.insert(self.name.clone()));
         cx.stream(self.wiring.node.changes(), async |this, _, cx| {
             if let Err(error) = this.follow(&this.wiring.node.roster()).await {
                 cx.fail(error);
@@ -122,8 +122,8 @@ impl<H: 'static> Actor for Keeper<H> {
 
     async fn stopping(&mut self, _: &mut Context<Self>) {
         self.end_instance().await;
-        let Wiring { wishes, node, lease, .. } = &self.wiring;
-        wishes.send_modify(|wishes| _ = wishes.singletons.remove(&self.name));
+        let Wiring { node, lease, .. } = &self.wiring;
+        node.wishes.send_modify(|wishes| _ = wishes.singletons.remove(&self.name));
         // A next incarnation must not find the seat that is being given up.
         let is_released =
             |roster: &Roster| roster.me().is_none_or(|me| !me.singletons.contains_key(&self.name));

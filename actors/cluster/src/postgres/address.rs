@@ -49,6 +49,9 @@ impl Address {
         if query.contains('@') || base.matches('@').count() > 1 {
             return Err("must have @ as %40, and ? as %3F, in a password or a parameter".into());
         }
+        if base.rsplit('@').next().is_some_and(|place| place.contains(['=', '&'])) {
+            return Err("must have ? before its parameters".into());
+        }
         let (extras, passed_on) = Extras::take(query);
         let mut config: Config = format!("{base}?{passed_on}")
             .parse()

@@ -1,9 +1,8 @@
 //! Making commits, several in one statement where they allow it.
 
-use callboard_space::SpaceError;
 use callboard_space::engine::{Commit, Condemned, Mode, Settle};
 
-use super::database::{Database, Trouble};
+use super::database::{Cause, Database, Trouble};
 use super::micros;
 use super::sql::Binds;
 use super::writes::{encode_all, storable};
@@ -30,20 +29,21 @@ impl Sort {
     }
 }
 
-/// Makes `commits`, which are of one sort if there are several, and gives the outcome of each.
-pub(super) async fn make(database: &Database, commits: &[Commit]) -> Vec<Result<(), SpaceError>> {
-    match together(database, commits).await {
+/// Makes `commits`, which are of one sort if there are several, and gives the outcome of each. Unless it
+/// `is_patient`, it does not wait long for another transaction.
+pub(super) async fn make(database: &Database, commits: &[Commit], is_patient: bool) -> Vec<Result<(), Trouble>> {
+    match together(database, commits, is_patient).await {
         // One of them is at fault, and nothing has changed.
-        Err(Trouble { is_refusal: true, .. }) if commits.len() > 1 => {
+        Err(Trouble { cause: Cause::Refused, .. }) if commits.len() > 1 => {
             let (first, second) = commits.split_at(commits.len() / 2);
-            let first = Box::pin(make(database, first)).await;
-            [first, Box::pin(make(database, second)).await].concat()
+            let first = Box::pin(make(database, first, is_patient)).await;
+            [first, Box::pin(make(database, second, is_patient)).await].concat()
         }
-        outcome => vec![outcome.map_err(SpaceError::from); commits.len()],
+        outcome => vec![outcome; commits.len()],
     }
 }
 
-async fn together(database: &Database, commits: &[Commit]) -> Result<(), Trouble> {
+async fn together(database: &Database, commits: &[Commit], is_patient: bool) -> Result<(), Trouble> {
     let (mut binds, mut steps, mut completed) = (Binds::default(), Vec::new(), Vec::new());
     for Commit { lease, session, .. } in commits {
         steps.extend(session.map(|session| format!("check_session({})", binds.number(session))));
@@ -66,10 +66,9 @@ async fn together(database: &Database, commits: &[Commit]) -> Result<(), Trouble
     }
     steps.push("pass_turns()".into());
     let steps = steps.iter().map(|step| format!("{}.{step}", database.address.schema));
-    database
-        .query(&format!("SELECT {}", Vec::from_iter(steps).join(", ")), &binds.all())
-        .await
-        .map(drop)
+    let haste = (!is_patient).then(|| "set_config('lock_timeout', '250ms', true)".into());
+    let steps = Vec::from_iter(haste.into_iter().chain(steps)).join(", ");
+    database.query(&format!("SELECT {steps}"), &binds.all()).await.map(drop)
 }
 
 fn settle(token: u64, how: &Settle, binds: &mut Binds) -> String {

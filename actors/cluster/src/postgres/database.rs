@@ -1,6 +1,6 @@
 //! Connections, and what becomes of a statement when they fail.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::error::Error as _;
 use std::io;
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use callboard_space::SpaceError;
 use deadpool_postgres::{
     ClientWrapper, Hook, HookError, Manager, Object, Pool, PoolError, Runtime,
 };
+use tokio::sync::Notify;
 use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Error, NoTls, Row};
@@ -55,15 +56,28 @@ pub(super) struct Database {
     /// By `Line`.
     pools: [Pool; 3],
     patience: Duration,
-    away_since: Cell<Option<Instant>>,
+    /// Since when it has not connected, and why.
+    outage: RefCell<Option<(Instant, String)>>,
+    /// By `Line`: whether a request is trying to connect now that patience is spent.
+    is_probing: [Cell<bool>; 3],
+    /// Ends all waits for a connection.
+    given_up: Notify,
 }
 
 /// A statement that failed.
 #[derive(Clone)]
 pub(super) struct Trouble {
     pub error: SpaceError,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
     /// The server turned it down, so nothing changed.
-    pub is_refusal: bool,
+    Refused,
+    /// It waited too long for another transaction, and nothing changed.
+    Locked,
+    Away,
 }
 
 impl From<Trouble> for SpaceError {
@@ -74,7 +88,7 @@ impl From<Trouble> for SpaceError {
 
 impl From<SpaceError> for Trouble {
     fn from(error: SpaceError) -> Self {
-        Self { error, is_refusal: true }
+        Self { error, cause: Cause::Refused }
     }
 }
 
@@ -93,7 +107,8 @@ impl Database {
             let pool = pool.runtime(Runtime::Tokio1).create_timeout(Some(CONNECT_WITHIN));
             pool.build().expect("it has a runtime for its timeout")
         });
-        Self { address, pools, patience: settings.patience, away_since: Cell::new(None) }
+        let (outage, is_probing, given_up) = Default::default();
+        Self { address, pools, patience: settings.patience, outage, is_probing, given_up }
     }
 
     pub async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Trouble> {
@@ -120,6 +135,10 @@ impl Database {
                         retries += 1;
                         continue;
                     }
+                    Some(refused) if refused.code().code() == "55P03" => {
+                        let error = self.failed("another transaction is holding one of its entries or types");
+                        return Err(Trouble { error, cause: Cause::Locked });
+                    }
                     Some(refused) => return Err(self.refused(refused).into()),
                     None => explain(&error),
                 },
@@ -131,26 +150,46 @@ impl Database {
     }
 
     async fn connect(&self, line: Line) -> Result<Object, Trouble> {
-        let (clock, mut failures) = (Clock::default(), 0);
+        let (clock, is_probing, mut failures) = (Clock::default(), &self.is_probing[line as usize], 0);
+        let spent = || {
+            let outage = self.outage.borrow();
+            let spent = outage.as_ref().filter(|(since, _)| clock.now() - *since >= self.patience);
+            spent.map(|(_, why)| self.away(why))
+        };
         loop {
+            // An attempt can take long to fail, so from then on only one is made at a time.
+            let is_probe = match spent() {
+                Some(trouble) if is_probing.replace(true) => return Err(trouble),
+                spent => spent.is_some(),
+            };
             let began = clock.now();
-            let (why, may_pass) = match self.pools[line as usize].get().await {
-                Ok(client) => {
-                    self.away_since.set(None);
+            let got = tokio::select! {
+                biased;
+                got = self.pools[line as usize].get() => Some(got),
+                () = self.given_up.notified(), if !is_probe => None,
+            };
+            is_probing.update(|was| was && !is_probe);
+            let (why, may_pass) = match got {
+                None => continue,
+                Some(Ok(client)) => {
+                    self.outage.take();
                     return Ok(client);
                 }
-                Err(
+                Some(Err(
                     PoolError::Backend(error)
                     | PoolError::PostCreateHook(HookError::Backend(error)),
-                ) => (explain(&error), may_pass(&error)),
-                Err(PoolError::Timeout(_)) => {
+                )) => (explain(&error), may_pass(&error)),
+                Some(Err(PoolError::Timeout(_))) => {
                     (format!("it did not connect in {CONNECT_WITHIN:?}"), true)
                 }
-                Err(error) => (error.to_string(), false),
+                Some(Err(error)) => (error.to_string(), false),
             };
-            let since = self.away_since.get().unwrap_or(began);
-            self.away_since.set(Some(since));
-            if !may_pass || clock.now() - since >= self.patience {
+            let since = self.outage.take().map_or(began, |(since, _)| since);
+            self.outage.replace(Some((since, why.clone())));
+            if let Some(trouble) = spent() {
+                self.given_up.notify_waiters();
+                return Err(trouble);
+            } else if !may_pass {
                 return Err(self.away(&why));
             }
             failures += 1;
@@ -163,7 +202,7 @@ impl Database {
     }
 
     fn away(&self, why: &str) -> Trouble {
-        Trouble { error: self.failed(why), is_refusal: false }
+        Trouble { error: self.failed(why), cause: Cause::Away }
     }
 
     /// The codes are those that the schema's functions raise.

@@ -11,8 +11,9 @@ use super::micros;
 use super::space::Space;
 
 impl Space {
-    /// The roll has no version yet.
-    pub async fn beat(&self, beat: &Beat) -> Result<Roll, SpaceError> {
+    /// The roll has no version yet. A beat that is no longer `is_awaited` at its turn is not sent, as it
+    /// could open a session that nobody knows of.
+    pub async fn beat(&self, beat: &Beat, is_awaited: impl Fn() -> bool) -> Result<Roll, SpaceError> {
         let (s, Beat { session, lease, record, claims, releases }) = (self.schema(), beat);
         let beat = format!("SELECT {s}.beat($1, $2, $3, $4, $5)");
         let roll = format!(
@@ -25,6 +26,9 @@ impl Space {
         let (session, lease) = (session.map(u64::cast_signed), micros(*lease));
         let releases = Vec::from_iter(releases.iter().map(|token| token.cast_signed()));
         let beating = async |client: &_| {
+            if !is_awaited() {
+                return Ok((0, Vec::new()));
+            }
             let own =
                 query(client, &beat, &[&session, &lease, &&**record, claims, &releases]).await?;
             Ok((own[0].get::<_, i64>(0), query(client, &roll, &[]).await?))

@@ -250,9 +250,10 @@ impl Actor for Engine {
                 Ok(taken) if taken.token != 0 => self.hand_over(taken, reply, now),
                 found => self.answer(reply, found),
             },
-            Request::Sweep(query, sweep, reply) => {
+            Request::Sweep(query, sweep, session, reply) => {
                 let count = query
                     .check(self.table.limits.partitions)
+                    .and_then(|()| self.table.roster.check(session))
                     .map(|()| self.table.sweep(&query, sweep, now));
                 self.answer(reply, count);
             }

@@ -43,8 +43,9 @@ pub enum Request {
     Commit(Commit, Answer<()>),
     /// Reads or takes entries.
     Find(Find, Answer<Finding>),
-    /// Does something to every entry that matches, and says how many did.
-    Sweep(Query, Sweep, Answer<u64>),
+    /// Does something to every entry that matches, and says how many did. If the session has ended,
+    /// nothing changes.
+    Sweep(Query, Sweep, Option<u64>, Answer<u64>),
     /// Gives the version of the last change that matters, as soon as that is a new one or the time
     /// is up.
     Watch(Watch, Answer<u64>),

@@ -11,6 +11,7 @@ use callboard_space::{SpaceError, SpaceStatus};
 
 use super::Engine;
 use crate::postgres::commits::{self, Sort};
+use crate::postgres::database::{Cause, Trouble};
 use crate::postgres::finds::Answers;
 use crate::postgres::lanes::Lanes;
 
@@ -64,9 +65,11 @@ impl Engine {
                 self.watchers.add(watch, until, reply);
             }
             Request::Beat(beat, reply) => {
-                cx.spawn(async move { space.beat(&beat).await }, async move |_, roll, _| {
+                let beating = async move {
+                    let roll = space.beat(&beat, || reply.is_awaited()).await;
                     reply.send(roll.map(|roll| Roll { version, ..roll }));
-                });
+                };
+                cx.spawn(beating, async |_, (), _| {});
             }
             Request::Export(..) => {
                 let rule = "a backlog can be moved only out of an embedded space";
@@ -93,10 +96,10 @@ impl Engine {
                 let caller = requests.caller(reply);
                 requests.finds.add(key.into(), (find, caller));
             }
-            Request::Sweep(query, sweep, reply) => {
+            Request::Sweep(query, sweep, session, reply) => {
                 let caller = requests.caller(reply);
                 cx.spawn(
-                    async move { space.sweep(&query, sweep).await },
+                    async move { space.sweep(&query, sweep, session).await },
                     async move |this, count, cx| {
                         caller.answer(count);
                         this.pace.has_news |= sweep != Sweep::Count;
@@ -148,9 +151,22 @@ impl Engine {
         let abandoned = usize::from(lane.is_none() && callers[0].reply.is_one_way());
         let is_news = !matches!(commits[0].lease, Some((_, Settle::Renew)));
         self.requests.abandoned += abandoned;
-        let making = async move { commits::make(&space.database, &commits).await };
-        cx.spawn(making, async move |this, outcomes, cx| {
-            callers.into_iter().zip(outcomes).for_each(|(caller, outcome)| caller.answer(outcome));
+        let is_alone = lane.is_none() && commits.len() == 1;
+        let making = async move { (commits::make(&space.database, &commits, is_alone).await, commits) };
+        cx.spawn(making, async move |this, (outcomes, commits), cx| {
+            let mut locked = Vec::new();
+            for (outcome, (commit, caller)) in outcomes.into_iter().zip(commits.into_iter().zip(callers)) {
+                match outcome {
+                    Err(Trouble { cause: Cause::Locked, .. }) if !is_alone => locked.push((commit, caller)),
+                    outcome => caller.answer(outcome.map_err(SpaceError::from)),
+                }
+            }
+            // They leave the lane, in halves, until the one that has to wait is alone.
+            for half in [locked.split_off(locked.len() / 2), locked] {
+                if !half.is_empty() {
+                    this.make(None, half, cx);
+                }
+            }
             lane.into_iter().for_each(|lane| this.requests.commits.finish(lane, [].into_iter()));
             this.pace.has_news |= is_news;
             this.requests.abandoned -= abandoned;
