@@ -106,11 +106,14 @@ impl Admin {
     async fn through_console(&self, url: &str, place: &Place) -> Result<(), BoxError> {
         let client = Client::new(url, &place.header)?;
         let find = format!("{}/outbox", place.name.as_deref().unwrap_or_default());
+        // The page shows the path of the actor inside, so that will do too.
+        let find = find.replace("/outbox/outbox", "/outbox");
         let found = client.get("actors", [("find", &*find), ("limit", "1000")]).await?;
         let names = found["rows"].as_array().into_iter().flatten().filter_map(|row| {
             let is_ours = row["type"].as_str()?.starts_with("callboard_delivery::");
             let name = row["path"].as_str()?.strip_suffix("/outbox").filter(|_| is_ours)?;
-            place.name.as_ref().is_none_or(|wanted| wanted == name).then_some(name)
+            let is_meant = |wanted: &String| wanted == name || row["path"] == **wanted;
+            place.name.as_ref().is_none_or(is_meant).then_some(name)
         });
         let outbox = match (&names.collect::<Vec<_>>()[..], &place.name) {
             ([name], _) => Ok(format!("{name}/outbox")),

@@ -1,9 +1,12 @@
 //! A space as a remote service: its requests, the end that serves them and the end that sends them.
 
+use std::cell::Cell;
+use std::time::Duration;
+
 use callboard_endpoint::{Endpoint, Limits, Remote};
 use callboard_runtime::{
-    Actor, ActorHandle, BoxError, Child, Context, Handle, Placement, Reply, Restarts, Supervisor,
-    service,
+    Actor, ActorHandle, BoxError, Child, Context, Handle, Placement, Reply, Report, Restarts,
+    Supervisor, service,
 };
 use callboard_space::engine::{
     Beat, Commit, Find, Finding, MOST_WATCHERS, Query, Request, Roll, Settle, Sweep, Watch,
@@ -35,7 +38,13 @@ impl Served {
         pass(&self.0, Request::Find(find, reply)).await;
     }
 
-    pub async fn sweep(&self, query: Query, sweep: Sweep, session: Option<u64>, reply: Reply<Result<u64, SpaceError>>) {
+    pub async fn sweep(
+        &self,
+        query: Query,
+        sweep: Sweep,
+        session: Option<u64>,
+        reply: Reply<Result<u64, SpaceError>>,
+    ) {
         pass(&self.0, Request::Sweep(query, sweep, session, reply)).await;
     }
 
@@ -62,12 +71,21 @@ pub(crate) fn client(url: &str, token: Option<&str>) -> Child<SpaceHandle> {
     let remote = token.into_iter().fold(Remote::at(url), Remote::bearer);
     let mut tree = Supervisor::subtree().restarts(Restarts::forever());
     let link: ServedHandle = tree.child("link", remote.service(SERVICE));
-    let engine = tree.child("engine", move || Sender(link.clone()));
+    let engine = tree.child("engine", move || Sender {
+        link: link.clone(),
+        status: SpaceStatus::default(),
+        is_read: Cell::new(false),
+    });
     // Heartbeats go through it, so no other actor's handler may hold it up.
     Child::new(tree).placement(Placement::Own).map_handle(|_| SpaceHandle::on_engine(engine))
 }
 
-struct Sender(ServedHandle);
+struct Sender {
+    link: ServedHandle,
+    /// It is kept fresh only while someone reads reports.
+    status: SpaceStatus,
+    is_read: Cell<bool>,
+}
 
 impl Sender {
     /// Entries that arrive after their taker has left go back, with no attempt used.
@@ -77,14 +95,14 @@ impl Sender {
         reply: Reply<Result<Finding, SpaceError>>,
         cx: &mut Context<Self>,
     ) {
-        let answer = match self.0.find(find).send().await {
+        let answer = match self.link.find(find).send().await {
             Ok(answer) => answer,
             Err(error) => return reply.fail(error),
         };
         cx.spawn(answer, async |this, answer, _| match answer {
             Ok(Ok(Finding { token: token @ 1.., .. })) if !reply.is_awaited() => {
                 let commit = Commit { lease: Some((token, Settle::Release)), ..Commit::default() };
-                pass(this.0.raw(), ServedMessage::Commit { commit, reply: Reply::none() }).await;
+                pass(this.link.raw(), ServedMessage::Commit { commit, reply: Reply::none() }).await;
             }
             Ok(finding) => reply.send(finding),
             Err(error) => reply.fail(error),
@@ -99,7 +117,9 @@ impl Actor for Sender {
     async fn handle(&mut self, request: Request, cx: &mut Context<Self>) {
         let message = match request {
             Request::Commit(commit, reply) => ServedMessage::Commit { commit, reply },
-            Request::Sweep(query, sweep, session, reply) => ServedMessage::Sweep { query, sweep, session, reply },
+            Request::Sweep(query, sweep, session, reply) => {
+                ServedMessage::Sweep { query, sweep, session, reply }
+            }
             Request::Watch(watch, reply) => ServedMessage::Watch { watch, reply },
             Request::Status(reply) => ServedMessage::Status { reply },
             Request::Beat(beat, reply) => ServedMessage::Beat { beat, reply },
@@ -109,13 +129,28 @@ impl Actor for Sender {
                 return request.refuse(SpaceError::Refused(rule.into()));
             }
         };
-        pass(self.0.raw(), message).await;
+        pass(self.link.raw(), message).await;
     }
 
-    /// So that a wrong URL or token fails the start.
-    async fn started(&mut self, _: &mut Context<Self>) -> Result<(), BoxError> {
-        match self.0.status().await {
-            Ok(status) => Ok(status.map(drop)?),
+    fn report(&self) -> Report {
+        self.is_read.set(true);
+        self.status.report()
+    }
+
+    async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        cx.every(Duration::from_secs(1), async |this, cx| {
+            if this.is_read.take() {
+                let link = this.link.clone();
+                cx.when(async move { link.status().await }, async |this, status, _| {
+                    if let Ok(Ok(status)) = status {
+                        this.status = status;
+                    }
+                });
+            }
+        });
+        // So that a wrong URL or token fails the start.
+        match self.link.status().await {
+            Ok(status) => Ok(status.map(|status| self.status = status)?),
             Err(error) => {
                 let why =
                     error.fault.as_ref().map_or_else(|| error.to_string(), ToString::to_string);

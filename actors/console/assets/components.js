@@ -55,16 +55,19 @@ function nodes({ node, nodes }) {
     ["Services", (row) => orNone(row.services), "name"],
     ["URL", (row) => row.url, "name"],
   ];
+  const rows = Object.values(nodes).sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   const head = h("header", null, h("h3", null, "Nodes"));
-  return h("div.list", { "data-list": "nodes" }, head, table(columns, Object.values(nodes), (row) => row.name));
+  return h("div.list", { "data-list": "nodes" }, head, table(columns, rows, (row) => row.name));
 }
 
 /** What `actor` offers, from its live report. A stuck one is not asked, as it would not answer. */
 export function offers(actor) {
   const { data, error } = ["stuck", "blocking"].includes(actor.trouble) ? {} : use("report", { actor: actor.path });
+  // Only an outbox is known to take a missing argument as meaning all.
+  const general = data?.actions.filter(({ parameters }) => actor.kind === "outbox" || parameters.length === 0);
   return {
     report: data?.fields,
-    buttons: data && actionButtons(actor.path, data.actions, data.fields),
+    buttons: data && actionButtons(actor.path, general, data.fields),
     lists: [error && h("p.problem", null, error), data?.lists.map((one) => list(actor, one, data.actions))],
   };
 }

@@ -10,7 +10,7 @@ const ROWS = 10;
 /** These are easily undone. Any other action is asked about first. */
 const HARMLESS = new Set(["pause", "resume", "start"]);
 
-const lane = (row) => (row.lane === "" ? muted("untagged") : row.lane);
+const lane = (row) => (row.lane === "" ? muted("untagged") : text(row.lane));
 const orDash = (value) => (value == null ? muted("–") : plain(value));
 const text = (value, classes) => h("div.clamp", { class: classes, title: value }, value);
 
@@ -37,7 +37,11 @@ const OUTBOX_COLUMNS = {
 };
 
 function columnsOf(rows) {
-  return [...new Set(rows.flatMap(Object.keys))].map((name) => {
+  return [...new Set(rows.flatMap(Object.keys))].map((name, place) => {
+    // The first says which row it is, so it is never shortened.
+    if (place === 0 && rows.every((row) => !isGroup(row[name]))) {
+      return [capital(name), (row) => (typeof row[name] === "number" ? row[name] : orDash(row[name])), "name"];
+    }
     const isFigure = rows.every((row) => typeof row[name] !== "string" && !isGroup(row[name]));
     return [capital(name), (row) => orDash(row[name]), isFigure ? "number" : "name"];
   });
@@ -48,7 +52,7 @@ function applies(action, figures) {
   const isOff = ["paused", "disabled"].includes(figures.state);
   if (action === "pause") return !isOff;
   if (action === "start") return figures.state !== "running";
-  if (action === "resume") return !["running", "active"].includes(figures.state) || "last error" in figures;
+  if (action === "resume") return !["running", "active"].includes(figures.state) || (figures.pending > 0 && "last error" in figures);
   if (action === "replay" || action === "purge") return figures.dead !== 0;
   return action !== "purge dead letters" || figures["dead letters"] !== 0;
 }
@@ -92,7 +96,7 @@ export function list({ path, kind }, { name, parameters }, actions) {
   const { data, error } = use("list", { actor: path, list: name, find: find || null, from, limit: ROWS });
   const rows = data?.rows ?? [];
   const columns = (kind === "outbox" && OUTBOX_COLUMNS[name]) || columnsOf(rows);
-  const buttons = ["", (row) => rowButtons(path, actions, row)];
+  const buttons = ["", (row) => rowButtons(path, actions, row), "actions"];
   return h(
     "div.list",
     { key, "data-list": name },

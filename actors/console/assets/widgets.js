@@ -112,7 +112,7 @@ export function paging(key) {
     h(
       "footer",
       null,
-      muted(`Page ${trail.length + 1}${total == null ? "" : ` of ${count(total)} rows`}`),
+      muted(`Page ${trail.length + 1}${total == null ? "" : ` · ${count(total)} in all`}`),
       h("button", { disabled: !trail.length, onclick: () => set(trail.slice(0, -1)) }, "Previous"),
       h("button", { disabled: next == null, onclick: () => set([...trail, next]) }, "Next"),
     );

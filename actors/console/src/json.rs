@@ -19,6 +19,8 @@ impl Serialize for AsJson<'_> {
 impl Serialize for One<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
+            // Many readers, a browser among them, would round it.
+            Value::Count(count) if *count >= 1 << 53 => serializer.collect_str(count),
             Value::Count(count) => serializer.serialize_u64(*count),
             Value::Number(number) => serializer.serialize_f64(*number),
             Value::Duration(time) => serializer.collect_map([("seconds", time.as_secs_f64())]),

@@ -108,6 +108,10 @@ impl Observer {
 
     /// Longer than a period, so that a small tree is surveyed only at its ticks.
     fn refresh_for_reader(&mut self, cx: &Context<Self>) {
+        // A probe must hear of a start or a stop at once, however large the tree.
+        if self.survey.rows[0].actor.status != cx.inspect().status() {
+            self.take_survey(cx);
+        }
         self.refresh(self.settings.every * 3 / 2, &WHEN_READ, cx);
     }
 

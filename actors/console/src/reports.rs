@@ -54,7 +54,10 @@ impl Reports {
                 (false, true) => (MOST_DECLARED, *count),
                 (false, false) => (MOST_DYNAMIC, *count),
             };
-            if *count < most {
+            // Its question stays open while it blocks, which is how it is told from those it holds up.
+            if row.is_in_stall {
+                chosen.push((0, place, name));
+            } else if *count < most {
                 chosen.push((rank, place, name));
                 *count += 1;
             }

@@ -109,11 +109,13 @@ impl Survey {
     }
 
     /// Those that keep the system from being ready. Dynamic children come and go, and one that
-    /// fails is no reason to turn everyone's requests away.
+    /// fails is no reason to turn everyone's requests away, unless it is blocking the others.
     pub fn unready(&self) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(|Row { actor, spawned_under, .. }| {
+        self.rows.iter().filter(|Row { actor, spawned_under, trouble, .. }| {
             let is_down = !matches!(actor.status, Status::Running | Status::Stopped);
-            spawned_under.is_none() && (is_down || matches!(actor.health, Health::Failing(_)))
+            *trouble == Some(Trouble::Blocking)
+                || (spawned_under.is_none()
+                    && (is_down || matches!(actor.health, Health::Failing(_))))
         })
     }
 }

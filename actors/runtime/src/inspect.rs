@@ -67,7 +67,7 @@ pub enum InspectError {
     /// The actor is not running, or did not answer in time. An action may still be run.
     #[error("{0}: the actor did not answer")]
     NoAnswer(String),
-    /// The actor refused the action or the list, or failed at it.
+    /// The actor refused the action or the list, or failed at it or at its report.
     #[error("{0}: {1}")]
     Action(String, BoxError),
 }
@@ -86,6 +86,11 @@ impl Inspect {
     /// The whole tree.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::of(&*self.root)
+    }
+
+    /// The root's status, which is quick however large the tree.
+    pub fn status(&self) -> Status {
+        self.root.vitals().status()
     }
 
     /// The actor or subtree at `path`.
@@ -107,7 +112,8 @@ impl Inspect {
 
     /// Asks the actor at `path` for its [`Report`]. The question passes a full mailbox.
     pub async fn report(&self, path: &str) -> Result<Report, InspectError> {
-        self.ask(path, Question::Report).await
+        let report = self.ask(path, Question::Report).await?;
+        report.map_err(|error| InspectError::Action(path.into(), error))
     }
 
     /// Has the actor at `path` carry out one of the actions in its report.

@@ -146,6 +146,10 @@ impl Vitals {
         self.state.lock().unhandled += count;
     }
 
+    pub fn status(&self) -> Status {
+        self.state.lock().status
+    }
+
     pub fn set_status(&self, status: Status) {
         self.state.lock().status = status;
     }

@@ -37,7 +37,10 @@ impl SpaceHandle {
             }
             moved += puts.len() as u64;
             for own in puts.extract_if(.., |put| put.kind.starts_with(OWN_KINDS)) {
-                match target.commit_with_room(Commit { puts: [own].into(), ..Commit::default() }, None).await {
+                match target
+                    .commit_with_room(Commit { puts: [own].into(), ..Commit::default() }, None)
+                    .await
+                {
                     Ok(()) | Err(SpaceError::Exists(_)) => {}
                     Err(error) => return Err(error),
                 }

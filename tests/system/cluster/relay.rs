@@ -28,7 +28,11 @@ impl Relay {
                 tokio::spawn(select(passing, Box::pin(closed.clone().notified_owned())).map(drop));
             }
         });
-        Self { url: url.replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{own}")), is_cut, closing }
+        Self {
+            url: url.replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{own}")),
+            is_cut,
+            closing,
+        }
     }
 
     pub fn close_all(&self) {

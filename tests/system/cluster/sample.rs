@@ -96,10 +96,13 @@ fn watching_goes_on_with_a_console_until_it_is_stopped() {
     let console = up.split_once("console at ").unwrap().1;
     story.by_ref().filter(|line| line.contains("SIGKILL")).nth(1).unwrap();
 
-    let nodes = format!("{console}/api/components?kind=node");
-    let nodes =
-        Command::new("curl").args(["-s", "--noproxy", "*", &nodes]).output().unwrap().stdout;
-    assert!(String::from_utf8(nodes).unwrap().contains(r#""node":"node 1""#));
+    let console = console.trim_start_matches("http://").parse().unwrap();
+    let fields = |kind: &str| {
+        let head = format!("GET /api/components?kind={kind}");
+        let asking = crate::endpoint::send(console, &head, "");
+        tokio::runtime::Runtime::new().unwrap().block_on(asking).1["rows"][0]["fields"].take()
+    };
+    assert!(fields("node")["node"] == "node 1" && fields("space")["available"].is_u64());
     Command::new("kill").args(["-s", "INT", &sample.id().to_string()]).status().unwrap();
     let ledger: Value = serde_json::from_str(&story.last().unwrap()).unwrap();
     assert!(sample.wait().unwrap().success());

@@ -52,12 +52,18 @@ async fn a_system_that_is_still_starting_is_live_and_not_ready() {
 async fn a_blocked_shared_thread_fails_liveness_and_the_console_names_who_blocks_it() {
     let shop = shop_with(quick(endpoint()).stuck_after(ms(100))).await;
     let (release, until) = std::sync::mpsc::channel();
-    shop.worker.tell().block(until).await.unwrap();
+    // Of these, only the first is asked for reports as a rule.
+    let carts = ["first", "second"].map(|name| shop.carts.spawn(name, Worker::default).unwrap());
+    carts[1].tell().block(until).await.unwrap();
     shop.until("/live", |json| json["live"] == false).await;
     assert_eq!(shop.http("GET /live", "").await.0, 503);
     let first = |json: &serde_json::Value| json["attention"][0]["trouble"] == "blocking";
-    assert_eq!(shop.until("/api/overview", first).await["attention"][0]["path"], "shop/worker");
+    assert_eq!(
+        shop.until("/api/overview", first).await["attention"][0]["path"],
+        "shop/carts/second"
+    );
+    assert_eq!(shop.http("GET /ready", "").await.0, 503);
     release.send(()).unwrap();
     shop.until("/live", |json| json["live"] == true).await;
-    shop.until("/api/actor?actor=shop/worker", |row| row["trouble"] == "stalled").await;
+    shop.until("/api/actor?actor=shop/carts/second", |row| row["trouble"] == "stalled").await;
 }

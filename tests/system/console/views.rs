@@ -157,3 +157,11 @@ fn being_watched_does_not_keep_an_actor_from_going_idle() {
         assert_eq!(sleeper.naps().await, Ok(1));
     });
 }
+
+#[test]
+fn a_number_that_a_browser_would_round_is_a_string() {
+    let report =
+        callboard::Report::default().field("id", u64::MAX).field("count", (1_u64 << 53) - 1);
+    let json = serde_json::to_string(&callboard::console::AsJson(&report)).unwrap();
+    assert_eq!(json, r#"{"id":"18446744073709551615","count":9007199254740991}"#);
+}

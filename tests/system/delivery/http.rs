@@ -32,10 +32,10 @@ async fn a_batch_is_posted_with_its_key_its_type_and_the_given_headers() {
 async fn an_answer_behind_an_interim_one_is_never_taken_for_the_next_batch_s() {
     let hinted =
         Answer::Raw("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
-    let collector = Collector::answering([hinted, Answer::Status(200), Answer::Status(500)]);
+    let collector = Collector::answering([hinted, Answer::Status(500)]);
     Shipper::with(Http::post(&collector.url).unwrap(), &["a", "b"]).await.delivered().await;
     let texts: Vec<_> = collector.rest().iter().map(|request| request.text().to_owned()).collect();
-    assert_eq!(texts, [r#"["a"]"#, r#"["a"]"#, r#"["b"]"#, r#"["b"]"#]);
+    assert_eq!(texts, [r#"["a"]"#, r#"["b"]"#, r#"["b"]"#]);
 }
 
 #[tokio::test]

@@ -54,7 +54,7 @@ impl Served {
 pub async fn send(to: std::net::SocketAddr, head: &str, body: &str) -> (u16, Value, String) {
     let mut lines: Vec<_> = head.lines().map(str::to_owned).collect();
     lines[0] += " HTTP/1.1\r\nconnection: close";
-    lines.extend((!head.contains("host:")).then(|| format!("host: {to}")));
+    lines.extend((!head.contains("\nhost:")).then(|| format!("host: {to}")));
     lines.extend((!head.contains("length:")).then(|| format!("content-length: {}", body.len())));
     let (mut socket, mut response) = (TcpStream::connect(to).await.unwrap(), Vec::new());
     socket.write_all(format!("{}\r\n\r\n{body}", lines.join("\r\n")).as_bytes()).await.unwrap();

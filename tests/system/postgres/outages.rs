@@ -20,7 +20,8 @@ async fn a_node_that_could_not_reach_it_joins_again_once_and_not_for_each_try() 
     relay.cut(true);
     in_time(node.roster_where(|roster| roster.own.is_none())).await;
     // Sessions are numbered by this. It tries to join five times a second meanwhile.
-    let counter = || SHARED.sql(&format!("SELECT last_value FROM {schema}.counter")).parse::<u64>().unwrap();
+    let counter =
+        || SHARED.sql(&format!("SELECT last_value FROM {schema}.counter")).parse::<u64>().unwrap();
     let before = counter();
     tokio::time::sleep(ms(4000)).await;
     relay.cut(false);

@@ -81,14 +81,15 @@ fn a_panic_or_failure_in_any_queue_or_stop_hook_restarts() {
 }
 
 #[test]
-fn a_panic_in_a_report_or_an_action_restarts() {
-    for point in ["w report", "w reset"] {
-        restarts_for(&format!("panicked: {point} broke"), async |system, _, journal, _| {
-            journal.arm(point, Fault::Panic);
-            let error = system.inspect().act("app/w", "reset").await.unwrap_err();
-            assert_eq!(error.to_string(), "app/w: the actor did not answer");
-        });
-    }
+fn a_panic_in_an_action_restarts_and_one_in_a_report_is_only_an_error() {
+    restarts_for("panicked: w reset broke", async |system, _, journal, _| {
+        journal.arm("w report", Fault::Panic);
+        let error = system.inspect().report("app/w").await.unwrap_err();
+        assert_eq!(error.to_string(), "app/w: its report panicked: w report broke");
+        journal.arm("w reset", Fault::Panic);
+        let error = system.inspect().act("app/w", "reset").await.unwrap_err();
+        assert_eq!(error.to_string(), "app/w: the actor did not answer");
+    });
 }
 
 #[test]

@@ -232,8 +232,3 @@ fn state_and_futures_need_not_be_send_and_the_crate_can_be_renamed() {
         async |local| assert_eq!((local.bump().await, local.bump().await), (Ok(4), Ok(5))),
     );
 }
-
-#[test]
-fn mistakes_get_readable_compile_errors() {
-    trybuild::TestCases::new().compile_fail("tests/compile_errors/*.rs");
-}

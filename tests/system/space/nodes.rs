@@ -116,7 +116,8 @@ fn partitions_spread_over_the_nodes_that_join_and_return_from_one_that_leaves() 
 #[test]
 fn a_node_that_is_asked_late_for_its_owned_view_gets_its_share_despite_other_work_in_hand() {
     on_each_engine(async |site @ Site { space, kit, .. }| {
-        let (a, b) = (Member::owning(site, "a").await, Member::join(site, "b", |_| Vec::new()).await);
+        let (a, b) =
+            (Member::owning(site, "a").await, Member::join(site, "b", |_| Vec::new()).await);
         space.write(&in_partition(1, 1)).await.unwrap();
         let _in_hand = a.node.space().take(Task::any()).await.unwrap().unwrap();
         b.node.owned();

@@ -114,7 +114,9 @@ fn a_schedule_starts_in_a_full_space_and_runs_once_there_is_room() {
 fn a_move_leaves_the_target_its_own_run_of_a_schedule() {
     on_each_engine(async |site @ Site { space, .. }| {
         let source = site.system.spawner().start("source", Space::in_memory()).await.unwrap();
-        for (space, name, seconds) in [(&source, "both", 100), (&source, "old", 200), (space, "both", 300)] {
+        for (space, name, seconds) in
+            [(&source, "both", 100), (&source, "old", 200), (space, "both", 300)]
+        {
             let schedule = Schedule::new(space, name, Repeat::every(secs(seconds)).unwrap());
             site.run(schedule.deliver_to(async |_: Job<Tick>| Outcome::Done)).await;
         }

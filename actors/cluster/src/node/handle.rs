@@ -42,7 +42,9 @@ impl NodeHandle {
     }
 
     pub(super) fn want_partitions(&self) {
-        self.wishes.send_if_modified(|wishes| !std::mem::replace(&mut wishes.record.owns_partitions, true));
+        self.wishes.send_if_modified(|wishes| {
+            !std::mem::replace(&mut wishes.record.owns_partitions, true)
+        });
     }
 
     /// The nodes as they are now.

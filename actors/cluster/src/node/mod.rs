@@ -190,7 +190,8 @@ impl Node {
     }
 
     fn check(&self) -> Result<(), String> {
-        let (Self { lease, singletons, .. }, name) = (self, self.handle.wishes.borrow().record.name.clone());
+        let (Self { lease, singletons, .. }, name) =
+            (self, self.handle.wishes.borrow().record.name.clone());
         self.problem.clone().map_or(Ok(()), Err)?;
         singletons.iter().try_for_each(|(name, _)| check_name("a singleton", name))?;
         let directory = self.bundle.as_ref().map(|(bundle, _)| bundle.directory());

@@ -111,7 +111,10 @@ impl<M: Forward> Router<M> {
 
     fn link(&self, member: &Member) -> Option<Target<M>> {
         let link = member.record.door.as_ref()?.remote().service::<Handle<M>>(&self.service);
-        let name = format!("{} on {} ({:08x})", self.service, member.id, fastrand::u32(..));
+        let node = String::from_iter(
+            member.name().chars().filter(|c| *c != '/' && !c.is_control()).take(20),
+        );
+        let name = format!("{} on {node} ({:08x})", self.service, fastrand::u32(..));
         let spawned = self.wiring.links.spawn(&name, link);
         let handle =
             spawned.inspect_err(|error| tracing::warn!(%error, "a node cannot be called")).ok()?;

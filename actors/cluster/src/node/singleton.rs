@@ -111,7 +111,10 @@ impl<H: 'static> Actor for Keeper<H> {
     }
 
     async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
-        self.wiring.node.wishes.send_modify(|wishes| _ = wishes.singletons.insert(self.name.clone()));
+        self.wiring
+            .node
+            .wishes
+            .send_modify(|wishes| _ = wishes.singletons.insert(self.name.clone()));
         cx.stream(self.wiring.node.changes(), async |this, _, cx| {
             if let Err(error) = this.follow(&this.wiring.node.roster()).await {
                 cx.fail(error);

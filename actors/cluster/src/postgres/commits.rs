@@ -31,7 +31,11 @@ impl Sort {
 
 /// Makes `commits`, which are of one sort if there are several, and gives the outcome of each. Unless it
 /// `is_patient`, it does not wait long for another transaction.
-pub(super) async fn make(database: &Database, commits: &[Commit], is_patient: bool) -> Vec<Result<(), Trouble>> {
+pub(super) async fn make(
+    database: &Database,
+    commits: &[Commit],
+    is_patient: bool,
+) -> Vec<Result<(), Trouble>> {
     match together(database, commits, is_patient).await {
         // One of them is at fault, and nothing has changed.
         Err(Trouble { cause: Cause::Refused, .. }) if commits.len() > 1 => {
@@ -43,7 +47,11 @@ pub(super) async fn make(database: &Database, commits: &[Commit], is_patient: bo
     }
 }
 
-async fn together(database: &Database, commits: &[Commit], is_patient: bool) -> Result<(), Trouble> {
+async fn together(
+    database: &Database,
+    commits: &[Commit],
+    is_patient: bool,
+) -> Result<(), Trouble> {
     let (mut binds, mut steps, mut completed) = (Binds::default(), Vec::new(), Vec::new());
     for Commit { lease, session, .. } in commits {
         steps.extend(session.map(|session| format!("check_session({})", binds.number(session))));

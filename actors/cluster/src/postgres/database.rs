@@ -136,7 +136,8 @@ impl Database {
                         continue;
                     }
                     Some(refused) if refused.code().code() == "55P03" => {
-                        let error = self.failed("another transaction is holding one of its entries or types");
+                        let error = self
+                            .failed("another transaction is holding one of its entries or types");
                         return Err(Trouble { error, cause: Cause::Locked });
                     }
                     Some(refused) => return Err(self.refused(refused).into()),
@@ -150,7 +151,8 @@ impl Database {
     }
 
     async fn connect(&self, line: Line) -> Result<Object, Trouble> {
-        let (clock, is_probing, mut failures) = (Clock::default(), &self.is_probing[line as usize], 0);
+        let (clock, is_probing, mut failures) =
+            (Clock::default(), &self.is_probing[line as usize], 0);
         let spent = || {
             let outage = self.outage.borrow();
             let spent = outage.as_ref().filter(|(since, _)| clock.now() - *since >= self.patience);

@@ -13,7 +13,11 @@ use super::space::Space;
 impl Space {
     /// The roll has no version yet. A beat that is no longer `is_awaited` at its turn is not sent, as it
     /// could open a session that nobody knows of.
-    pub async fn beat(&self, beat: &Beat, is_awaited: impl Fn() -> bool) -> Result<Roll, SpaceError> {
+    pub async fn beat(
+        &self,
+        beat: &Beat,
+        is_awaited: impl Fn() -> bool,
+    ) -> Result<Roll, SpaceError> {
         let (s, Beat { session, lease, record, claims, releases }) = (self.schema(), beat);
         let beat = format!("SELECT {s}.beat($1, $2, $3, $4, $5)");
         let roll = format!(

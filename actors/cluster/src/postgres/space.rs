@@ -38,7 +38,12 @@ impl Space {
         search
     }
 
-    pub async fn sweep(&self, wanted: &Query, sweep: Sweep, session: Option<u64>) -> Result<u64, SpaceError> {
+    pub async fn sweep(
+        &self,
+        wanted: &Query,
+        sweep: Sweep,
+        session: Option<u64>,
+    ) -> Result<u64, SpaceError> {
         wanted.check(self.identity.partitions)?;
         let (s, kind, mut binds) = (self.schema(), self.kind(wanted).await?, Binds::default());
         let states: &[u8] = match sweep {
@@ -58,7 +63,9 @@ impl Space {
             ),
         };
         let session = binds.add(session.map(u64::cast_signed), "bigint");
-        let sql = format!("WITH swept AS ({swept}) SELECT count(*), {s}.check_session({session}) FROM swept");
+        let sql = format!(
+            "WITH swept AS ({swept}) SELECT count(*), {s}.check_session({session}) FROM swept"
+        );
         let sweeping = async |client: &_| query(client, &sql, &binds.all()).await;
         let count: i64 = self.database.run(Line::Requests, SWEEP_WITHIN, sweeping).await?[0].get(0);
         if sweep != Sweep::Count && count > 0 {

@@ -55,10 +55,8 @@ impl Poster {
         let mut answer = sent.map_err(|error| callboard_net::explain(&error))?;
         let status = answer.status();
         if status.is_informational() {
-            // The client is dropped, or the real answer would be taken for the next request's.
-            let why =
-                format!("it sent {status} ahead of its answer, which this client cannot read past");
-            return Err((Cause::Passing, why));
+            // awc reads past all but 101. The client is dropped, as its connection is no longer HTTP.
+            return Err((Cause::Passing, format!("it sent {status} in place of an answer")));
         }
         let (mut body, until) = (Vec::new(), Instant::now() + BODY_WITHIN);
         while body.len() < BODY_BYTES

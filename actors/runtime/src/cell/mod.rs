@@ -34,7 +34,7 @@ const MOST_QUESTIONS: usize = 16;
 
 pub(crate) enum Question {
     CheckIn(Reply<()>),
-    Report(Reply<Report>),
+    Report(Reply<Result<Report, crate::BoxError>>),
     Inquire(Purpose, Box<Inquiry>),
 }
 

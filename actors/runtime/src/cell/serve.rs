@@ -259,12 +259,17 @@ pub(super) async fn attend<A: Actor>(actor: &mut A, cx: &mut Context<A>) {
     {
         match question {
             Question::CheckIn(reply) => reply.send(()),
-            Question::Report(reply) => reply.send(actor.report()),
+            Question::Report(reply) => reply.send(report_of(actor)),
             Question::Inquire(purpose, inquiry) => {
                 Box::pin(take_inquiry(actor, purpose, inquiry, cx)).await;
             }
         }
     }
+}
+
+/// A panic is only an error here, so that looking at an actor cannot bring it down.
+fn report_of<A: Actor>(actor: &A) -> Result<Report, crate::BoxError> {
+    crate::exit::guarded(|| actor.report()).map_err(|why| format!("its report {why}").into())
 }
 
 async fn take_inquiry<A: Actor>(
@@ -273,7 +278,7 @@ async fn take_inquiry<A: Actor>(
     inquiry: Box<Inquiry>,
     cx: &mut Context<A>,
 ) {
-    match actor.report().hook_for(purpose, &inquiry) {
+    match report_of(actor).and_then(|report| report.hook_for(purpose, &inquiry)) {
         Ok(Hook::Inquired) => actor.inquired(*inquiry, cx).await,
         Ok(Hook::Act) => {
             let outcome = actor.act(&inquiry.name, cx).await;

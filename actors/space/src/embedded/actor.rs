@@ -314,7 +314,11 @@ impl Actor for Engine {
 
     fn report(&self) -> Report {
         self.table.kinds.iter().fold(
-            self.table.status().report(self.table.limits.bytes, self.watchers.count()),
+            self.table
+                .status()
+                .report()
+                .field("capacity", self.table.limits.bytes)
+                .field("waiting callers", self.watchers.count()),
             |report, kind| {
                 let figures = Report::default()
                     .field("entries", kind.ids.len())

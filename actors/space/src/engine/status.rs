@@ -24,11 +24,10 @@ pub struct SpaceStatus {
 
 impl SpaceStatus {
     /// The fields that every engine reports.
-    pub fn report(&self, capacity: u64, watchers: usize) -> Report {
+    pub fn report(&self) -> Report {
         let report =
             Report::default().field("available", self.available).field("hidden", self.hidden);
         let report = report.field("leased", self.leased).field("dead", self.dead);
-        let report = report.field("expired", self.expired).field("bytes", self.bytes);
-        report.field("capacity", capacity).field("waiting callers", watchers)
+        report.field("expired", self.expired).field("bytes", self.bytes)
     }
 }

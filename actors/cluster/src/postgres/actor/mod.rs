@@ -101,7 +101,8 @@ impl Actor for Engine {
 
     fn report(&self) -> Report {
         let status = callboard_space::SpaceStatus { expired: self.expired, ..self.figures.status };
-        let report = status.report(self.space.identity.capacity, self.watchers.count());
+        let report = status.report().field("capacity", self.space.identity.capacity);
+        let report = report.field("waiting callers", self.watchers.count());
         let report = report.field("database", &*self.space.database.address.shown);
         let mut kinds =
             Vec::from_iter(self.figures.kinds.iter().filter(|(name, _)| *name != ROSTER));

@@ -152,12 +152,17 @@ impl Engine {
         let is_news = !matches!(commits[0].lease, Some((_, Settle::Renew)));
         self.requests.abandoned += abandoned;
         let is_alone = lane.is_none() && commits.len() == 1;
-        let making = async move { (commits::make(&space.database, &commits, is_alone).await, commits) };
+        let making =
+            async move { (commits::make(&space.database, &commits, is_alone).await, commits) };
         cx.spawn(making, async move |this, (outcomes, commits), cx| {
             let mut locked = Vec::new();
-            for (outcome, (commit, caller)) in outcomes.into_iter().zip(commits.into_iter().zip(callers)) {
+            for (outcome, (commit, caller)) in
+                outcomes.into_iter().zip(commits.into_iter().zip(callers))
+            {
                 match outcome {
-                    Err(Trouble { cause: Cause::Locked, .. }) if !is_alone => locked.push((commit, caller)),
+                    Err(Trouble { cause: Cause::Locked, .. }) if !is_alone => {
+                        locked.push((commit, caller))
+                    }
                     outcome => caller.answer(outcome.map_err(SpaceError::from)),
                 }
             }

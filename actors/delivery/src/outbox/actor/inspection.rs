@@ -90,7 +90,9 @@ impl OutboxActor {
 fn urgency(lane: &LaneStatus) -> impl Ord + use<> {
     let figures = &lane.figures;
     let age = figures.oldest.map_or(0, |age| age.as_secs() / 10);
-    Reverse((figures.last_error.is_some(), figures.dead > 0, lane.state != LaneState::Active, age))
+    let (has_failed, is_off) = (figures.last_error.is_some(), lane.state != LaneState::Active);
+    let is_stuck = figures.pending > 0 && (has_failed || is_off);
+    Reverse((is_stuck, is_stuck && has_failed, age, figures.dead > 0, is_off))
 }
 
 fn lane_row(lane: LaneStatus) -> Report {
