@@ -96,7 +96,7 @@ fn a_delayed_entry_is_an_alarm_that_fires_on_one_node() {
 fn a_schedule_starts_in_a_full_space_and_runs_once_there_is_room() {
     with_capacity(64 << 10, async |site @ Site { space, kit, .. }| {
         for id in 0..10_000 {
-            if space.try_apply([Write::new(&task(id))]).await.is_err() {
+            if space.try_apply([Write::new(&Part { id, task: 0 })]).await.is_err() {
                 break;
             }
         }
@@ -104,7 +104,7 @@ fn a_schedule_starts_in_a_full_space_and_runs_once_there_is_room() {
         let _node = runner(site, 10, async move |_: Job<Tick>| seen.add(())).await;
         kit.advance(secs(30)).await;
         assert_eq!(runs.take().len(), 0);
-        space.clear(Task::any()).await.unwrap();
+        space.clear(Part::any()).await.unwrap();
         kit.advance(secs(15)).await;
         assert_eq!(runs.take().len(), 1);
     });
