@@ -15,6 +15,8 @@ use callboard_space::{SpaceError, SpaceHandle, SpaceStatus};
 
 /// Its name changes with the protocol, so that two releases which differ refuse each other.
 const SERVICE: &str = "space-1";
+/// A link does not stop until its calls have been answered, even those that nobody waits for any more.
+const LONGEST_WATCH: Duration = Duration::from_secs(1);
 
 /// An endpoint through which other processes use `space`, by [`Engine::at`](crate::Engine::at) its
 /// URL. Give it a port and a [`bearer`](Endpoint::bearer) token, and add it after the space.
@@ -120,7 +122,10 @@ impl Actor for Sender {
             Request::Sweep(query, sweep, session, reply) => {
                 ServedMessage::Sweep { query, sweep, session, reply }
             }
-            Request::Watch(watch, reply) => ServedMessage::Watch { watch, reply },
+            Request::Watch(watch, reply) => {
+                let watch = Watch { within: watch.within.min(LONGEST_WATCH), ..watch };
+                ServedMessage::Watch { watch, reply }
+            }
             Request::Status(reply) => ServedMessage::Status { reply },
             Request::Beat(beat, reply) => ServedMessage::Beat { beat, reply },
             Request::Find(find, reply) => return self.find(find, reply, cx).await,

@@ -128,6 +128,7 @@ async fn a_caller_without_the_node_s_token_is_refused() {
         let mut curl = tokio::process::Command::new("curl");
         curl.args([
             "-sSk",
+            "--http1.1",
             "--noproxy",
             "*",
             "-w",
