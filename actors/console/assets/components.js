@@ -52,8 +52,8 @@ function nodes({ node, nodes }) {
     ["State", (row) => badge(row.state)],
     ["Partitions", (row) => orNone(row.partitions), "name"],
     ["Singletons", (row) => orNone(row.singletons), "name"],
-    ["Services", (row) => orNone(row.services), "name"],
-    ["URL", (row) => row.url, "name"],
+    ["Services", (row) => orNone(row.services), "name optional"],
+    ["URL", (row) => row.url, "name optional"],
   ];
   const rows = Object.values(nodes).sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   const head = h("header", null, h("h3", null, "Nodes"));
