@@ -47,10 +47,10 @@ pub fn rows() -> Vec<Row> {
             .peer("raw SQL", on(&sql, drain_sql, load))
             .slow()
     };
-    let all = Load { each: 100, consumers: 4, count: BACKLOG };
+    let all = Load { each: 100, consumers: 8, count: BACKLOG };
     // Its cost is mostly for each fetch, so it gets larger ones. It keeps finished rows, so the rest of
     // the backlog would go at the same rate.
-    let part = Load { each: 1000, consumers: 1, count: 10_000 };
+    let part = Load { each: 1000, consumers: 1, count: 5000 };
     let writes = Load { each: 100, consumers: 1, count: 20_000 };
     vec![
         Row::new("space-postgres", Some(2.0), on(&ours, drain, all))
@@ -215,7 +215,7 @@ fn insert(url: &str, events: &[Event], each: usize) -> Cost {
 
 /// The least that a queue with leases can do: a statement to claim, and one to delete.
 fn drain_sql(url: &str, load: Load) -> Cost {
-    let (connections, claim) = (load.consumers.min(4), format!(
+    let (connections, claim) = (load.consumers.min(8), format!(
         "UPDATE jobs SET leased = true WHERE ctid = ANY (ARRAY (
             SELECT ctid FROM jobs WHERE NOT leased ORDER BY priority DESC, id LIMIT {} FOR UPDATE SKIP LOCKED
         )) RETURNING id, body",
