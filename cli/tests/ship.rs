@@ -257,7 +257,7 @@ fn https_trusts_the_certificates_that_the_environment_names() {
             .output()
             .unwrap()
     };
-    assert_refused(&ship("missing.pem"), "HTTPS needs certificate authorities");
+    assert_refused(&ship("missing.pem"), "TLS needs certificate authorities");
     assert!(ship("ca.pem").status.success());
     assert_eq!(collector.bodies(), b"private\n");
 }
