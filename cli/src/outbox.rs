@@ -105,9 +105,9 @@ impl Admin {
 
     async fn through_console(&self, url: &str, place: &Place) -> Result<(), BoxError> {
         let client = Client::new(url, &place.header)?;
-        let find = format!("{}/outbox", place.name.as_deref().unwrap_or_default());
         // The page shows the path of the actor inside, so that will do too.
-        let find = find.replace("/outbox/outbox", "/outbox");
+        let wanted = place.name.as_deref().unwrap_or_default();
+        let find = format!("{}/outbox", wanted.strip_suffix("/outbox").unwrap_or(wanted));
         let found = client.get("actors", [("find", &*find), ("limit", "1000")]).await?;
         let names = found["rows"].as_array().into_iter().flatten().filter_map(|row| {
             let is_ours = row["type"].as_str()?.starts_with("callboard_delivery::");

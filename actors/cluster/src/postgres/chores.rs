@@ -22,6 +22,7 @@ const MOST_REMEMBERED: usize = 4096;
 const CHORE_WITHIN: Duration = Duration::from_secs(6 * 60 * 60);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub(super) struct Chores {
     known: RefCell<HashSet<Index>>,

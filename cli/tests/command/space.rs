@@ -1,13 +1,11 @@
 //! `callboard space`, as a real process.
 
-#[path = "../../tests/system/postgres/server.rs"]
-#[allow(dead_code)]
-mod server;
-
 use std::path::Path;
 use std::process::Command;
 
 use callboard::prelude::*;
+
+use crate::server::Server;
 
 #[derive(Debug, PartialEq, Entry, serde::Serialize, serde::Deserialize)]
 struct Order {
@@ -66,7 +64,7 @@ fn a_backlog_moves_to_another_file() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_backlog_moves_to_postgresql() {
-    let server = server::Server::start();
+    let server = Server::start();
     moves_everything(tempfile::tempdir().unwrap().path(), &server.url());
 }
 
