@@ -40,6 +40,7 @@ fn main() -> ExitCode {
     let outcome = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--as", "callboard", ..] => return callboard_cli::run(&arguments[1..]),
         ["--as", "crowd", contender] => actors::crowd::run_here(contender),
+        ["--as", "tree", contender] => actors::tree::run_here(contender),
         ["--as", "backlog", contender, count] => alarms::backlog::run_here(contender, count),
         _ => run(Options::parse()),
     };

@@ -21,17 +21,18 @@ fn started() {
 
 pub fn rows() -> [Row; 2] {
     let row = |name, figure| {
-        Row::new(name, Some(3.0), move || run_apart("callboard", figure))
-            .peer("kameo", move || run_apart("kameo", figure))
-            .peer("ractor", move || run_apart("ractor", figure))
+        let run = |contender| move || apart(&["crowd", contender], figure);
+        Row::new(name, Some(3.0), run("callboard"))
+            .peer("kameo", run("kameo"))
+            .peer("ractor", run("ractor"))
             .slow()
     };
     [row("spawn", 0), row("idle-memory", 1).unit("bytes")]
 }
 
-fn run_apart(contender: &str, figure: usize) -> Cost {
-    let output =
-        Command::new(std::env::current_exe()?).args(["--as", "crowd", contender]).output()?;
+/// Runs this program again, and gives one of the figures that it prints.
+pub fn apart(arguments: &[&str], figure: usize) -> Cost {
+    let output = Command::new(std::env::current_exe()?).arg("--as").args(arguments).output()?;
     let figures = String::from_utf8(output.stdout)?;
     let failure = || String::from_utf8_lossy(&output.stderr).into_owned();
     Ok(figures.split_whitespace().nth(figure).ok_or_else(failure)?.parse()?)

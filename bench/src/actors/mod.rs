@@ -2,7 +2,9 @@
 
 mod contenders;
 pub mod crowd;
+mod graph;
 pub mod setups;
+pub mod tree;
 mod work;
 
 use self::contenders::{Actix, AsyncSum, Kameo, Ractor, Sum};
@@ -24,6 +26,8 @@ pub fn rows() -> Vec<Row> {
         row("call-many", Some(2.0), Setup::Tokio, many(256 * 1500)),
     ];
     rows.extend(crowd::rows());
+    rows.extend(graph::rows());
+    rows.push(tree::row());
     rows.extend([
         async_row("tell-async", Setup::OneThread, Work::Tells(1_000_000)),
         async_row("tell-bulk-async", Setup::OneThread, Work::BulkTells(1 << 20)),
