@@ -4,20 +4,23 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Error, Generics, Ident, Path, Result, Type};
 
-use crate::method::{Method, Parameter};
+use crate::method::Method;
 
 const PLAIN_HOOKS: [&str; 6] =
     ["batch_started", "batch_limit", "emptied", "idle", "stopping", "stopped"];
+const QUEUE_HOOKS: &[&str] = PLAIN_HOOKS.split_at(4).0;
 
 /// Names for the message and the context that no argument of the user's can shadow.
 pub fn local_names() -> (Ident, Ident) {
     (Ident::new("message", Span::mixed_site()), Ident::new("cx", Span::mixed_site()))
 }
 
-/// The bodies of `Actor::handle` and `Actor::handle_plain`.
+/// The bodies of `Actor::handle`, `Actor::handle_plain` and the handler in `Actor::DIRECT`.
 pub struct Dispatch {
     pub any: TokenStream,
     pub plain: TokenStream,
+    /// A function of the actor and a message.
+    pub direct: Option<TokenStream>,
 }
 
 pub fn implement(
@@ -27,9 +30,20 @@ pub fn implement(
     message_type: &TokenStream,
     handle_type: &TokenStream,
     hooks: &[Method],
-    Dispatch { any, plain }: Dispatch,
+    Dispatch { any, plain, direct }: Dispatch,
 ) -> Result<TokenStream> {
     let (message, cx) = local_names();
+    let misses_calls = |hook: &&Method| QUEUE_HOOKS.iter().any(|name| hook.name == name);
+    if let Some(hook) = hooks.iter().find(misses_calls).filter(|_| direct.is_some()) {
+        let message = "a `direct` service cannot have this hook, since calls that skip the mailbox would not set it off";
+        return Err(Error::new_spanned(&hook.name, message));
+    }
+    let direct = direct.map(|handler| {
+        quote! {
+            const DIRECT: ::core::option::Option<#root::Direct<Self>> =
+                ::core::option::Option::Some(#root::Direct::new(#handler));
+        }
+    });
     let hooks = hooks.iter().map(|method| hook(method, root, &cx)).collect::<Result<Vec<_>>>()?;
     let (generics, _, bounds) = generics.split_for_impl();
     Ok(quote! {
@@ -38,6 +52,7 @@ pub fn implement(
         impl #generics #root::Actor for #owner #bounds {
             type Message = #message_type;
             type Handle = #handle_type;
+            #direct
 
             #[inline]
             async fn handle(&mut self, #message: Self::Message, #cx: &mut #root::Context<Self>) {
@@ -73,7 +88,7 @@ fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
         };
         return Err(Error::new_spanned(name, message));
     }
-    let call = method.invoke(&quote!(Self), cx);
+    let call = method.invoke(&quote!(Self), &quote!(self), cx);
     let context = quote!(#cx: &mut #root::Context<Self>);
     let result = quote!(::core::result::Result<(), #root::BoxError>);
     let returns_nothing = matches!(&method.answer, Type::Tuple(unit) if unit.elems.is_empty());
@@ -90,10 +105,7 @@ fn hook(method: &Method, root: &Path, cx: &Ident) -> Result<TokenStream> {
         "inquired" => {
             quote!(async fn inquired(&mut self, #(#arguments: #root::Inquiry,)* #context) { #call })
         }
-        "report"
-            if method.is_async
-                || method.parameters.iter().any(|p| matches!(p, Parameter::Context)) =>
-        {
+        "report" if method.is_async || method.takes_context() => {
             return Err(Error::new_spanned(
                 name,
                 "the `report` hook is `fn report(&self) -> Report`",

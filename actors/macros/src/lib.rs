@@ -36,6 +36,10 @@ struct Crates {
 /// A method marked `#[hook]` is not exposed. It stands for the `Actor` hook of the same name, and
 /// may leave out `async` and the context, and for `started` the `Result`.
 ///
+/// `#[service(direct)]` on an impl block lets a caller run a plain method on its own thread while
+/// the actor is idle. The actor must be `Send`, and those methods quick: a call cannot time out
+/// while it runs one.
+///
 /// `#[service(remote)]` also lets the methods be called by name and over a network, so their
 /// arguments and answers must implement serde's `Serialize` and `Deserialize`. Such a method may
 /// declare REST routes, as in `#[route(PUT "/items/{sku}", body = item, status = 201)]`. For a
@@ -47,16 +51,19 @@ struct Crates {
 pub fn service(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut root: Path = parse_quote!(::callboard);
     let mut remote: Option<Option<Path>> = None;
+    let mut direct = false;
     let parser = syn::meta::parser(|option| {
         if option.path.is_ident("crate") {
             root = option.value()?.parse()?;
+        } else if option.path.is_ident("direct") {
+            direct = true;
         } else if option.path.is_ident("remote") {
             remote =
                 Some(option.input.peek(Token![=]).then(|| option.value()?.parse()).transpose()?);
         } else {
-            return Err(
-                option.error("unknown option; `#[service]` takes `remote` and `crate = path`")
-            );
+            return Err(option.error(
+                "unknown option; `#[service]` takes `direct`, `remote` and `crate = path`",
+            ));
         }
         Ok(())
     });
@@ -65,7 +72,11 @@ pub fn service(options: TokenStream, item: TokenStream) -> TokenStream {
     let crates = Crates { root, bundle };
     let mut item = syn::parse_macro_input!(item as Item);
     let generated = match &mut item {
-        Item::Impl(block) => service::from_impl(block, &crates),
+        Item::Impl(block) => service::from_impl(block, &crates, direct),
+        Item::Trait(definition) if direct => Err(syn::Error::new_spanned(
+            &definition.ident,
+            "`direct` goes on an implementation, which alone knows that its handlers are quick",
+        )),
         Item::Trait(definition) => service::from_trait(definition, &crates),
         other => {
             Err(syn::Error::new_spanned(other, "`#[service]` goes on an impl block or a trait"))

@@ -126,8 +126,12 @@ impl Method {
         self.parameters.iter().any(|parameter| matches!(parameter, Parameter::Reply))
     }
 
-    /// Calls the method on `self`, with its arguments, reply and `cx` in scope.
-    pub fn invoke(&self, owner: &TokenStream, cx: &Ident) -> TokenStream {
+    pub fn takes_context(&self) -> bool {
+        self.parameters.iter().any(|parameter| matches!(parameter, Parameter::Context))
+    }
+
+    /// Calls the method on `this`, with its arguments, reply and `cx` in scope.
+    pub fn invoke(&self, owner: &TokenStream, this: &TokenStream, cx: &Ident) -> TokenStream {
         let values = self.parameters.iter().map(|parameter| match parameter {
             Parameter::Argument(name, _) => name.clone(),
             Parameter::Context => cx.clone(),
@@ -135,7 +139,7 @@ impl Method {
         });
         let name = &self.name;
         let wait = self.is_async.then(|| quote_spanned!(name.span()=> .await));
-        quote!(#owner::#name(self, #(#values),*) #wait)
+        quote!(#owner::#name(#this, #(#values),*) #wait)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Generating a service's message enum and handle.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::spanned::Spanned;
 use syn::{
@@ -79,33 +79,45 @@ impl Protocol {
     }
 
     /// Gives each message to the method of `owner` that it stands for.
-    pub fn dispatch(&self, owner: &TokenStream) -> Dispatch {
+    pub fn dispatch(&self, owner: &TokenStream, direct: bool) -> Dispatch {
         let (enumeration, (message, cx)) = (&self.message, actor::local_names());
-        let arm = |method: &Method| {
-            let (variant, names, reply) =
-                (method.variant(), method.arguments().0, method.reply_field());
-            let (call, cfgs) = (method.invoke(owner, &cx), &method.cfgs);
-            let body = if method.answers_later() { call } else { quote!(#reply.send(#call)) };
-            quote!(#(#cfgs)* #enumeration::#variant { #(#names,)* #reply } => #body,)
+        let (this, actor) = (quote!(self), Ident::new("actor", Span::mixed_site()));
+        let arms = |this: &TokenStream, has_arm: fn(&&Method) -> bool| {
+            let arms = self.methods.iter().filter(has_arm).map(|method| {
+                let (variant, names, reply) =
+                    (method.variant(), method.arguments().0, method.reply_field());
+                let (call, cfgs) = (method.invoke(owner, this, &cx), &method.cfgs);
+                let body = if method.answers_later() { call } else { quote!(#reply.send(#call)) };
+                quote!(#(#cfgs)* #enumeration::#variant { #(#names,)* #reply } => #body,)
+            });
+            arms.collect::<TokenStream>()
         };
-        let arms = self.methods.iter().map(arm);
-        let plain_arms = self.methods.iter().filter(|method| !method.is_async).map(arm);
+        let or_give_back = |arms: TokenStream| {
+            quote! {
+                #[allow(clippy::all, unreachable_patterns)]
+                let () = match #message {
+                    #arms
+                    #message => return ::core::option::Option::Some(#message),
+                };
+                #[allow(unreachable_code)]
+                ::core::option::Option::None
+            }
+        };
+        let all = arms(&this, |_| true);
         let marker =
             self.has_marker().then(|| quote!(#enumeration::__Marker(never, _) => match never {},));
         let any = quote! {
             #[allow(clippy::unit_arg)]
-            match #message { #(#arms)* #marker }
+            match #message { #all #marker }
         };
-        let plain = quote! {
-            #[allow(clippy::all, unreachable_patterns)]
-            let () = match #message {
-                #(#plain_arms)*
-                #message => return ::core::option::Option::Some(#message),
-            };
-            #[allow(unreachable_code)]
-            ::core::option::Option::None
-        };
-        Dispatch { any, plain }
+        let plain = or_give_back(arms(&this, |method| !method.is_async));
+        let direct = direct.then(|| {
+            let body = or_give_back(arms(&quote!(#actor), |method| {
+                !method.is_async && !method.takes_context()
+            }));
+            quote!(|#actor: &mut Self, #message| { #body })
+        });
+        Dispatch { any, plain, direct }
     }
 
     /// Whether the enum needs a variant that mentions type parameters which no method does.

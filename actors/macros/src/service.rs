@@ -13,7 +13,7 @@ use crate::method::Method;
 use crate::protocol::Protocol;
 use crate::route::is_route;
 
-pub fn from_impl(block: &mut ItemImpl, crates: &Crates) -> Result<TokenStream> {
+pub fn from_impl(block: &mut ItemImpl, crates: &Crates, direct: bool) -> Result<TokenStream> {
     let root = &crates.root;
     let owner = (*block.self_ty).clone();
     let of_trait = block.trait_.as_ref().map(|(path, _)| path.clone());
@@ -51,6 +51,7 @@ pub fn from_impl(block: &mut ItemImpl, crates: &Crates) -> Result<TokenStream> {
         let dispatch = Dispatch {
             any: quote!(<Self as #path>::dispatch_message(self, #taken, #cx).await),
             plain: quote!(<Self as #path>::dispatch_plain_message(self, #taken, #cx)),
+            direct: direct.then(|| quote!(<Self as #path>::dispatch_direct_message)),
         };
         let actor = actor::implement(
             &owner,
@@ -78,7 +79,7 @@ pub fn from_impl(block: &mut ItemImpl, crates: &Crates) -> Result<TokenStream> {
     }
     let protocol = Protocol::new(name, parse_quote!(pub), &block.generics, exposed, crates)?;
     let (message, handle) = protocol.types();
-    let dispatch = protocol.dispatch(&quote!(Self));
+    let dispatch = protocol.dispatch(&quote!(Self), direct);
     let actor =
         actor::implement(&owner, &protocol.sendable(), root, &message, &handle, &hooks, dispatch)?;
     let items = protocol.items()?;
@@ -110,7 +111,8 @@ pub fn from_trait(definition: &mut ItemTrait, crates: &Crates) -> Result<TokenSt
     let (message_type, _) = protocol.types();
     let (message, cx) = actor::local_names();
     let (name, (_, arguments, _)) = (&definition.ident, definition.generics.split_for_impl());
-    let Dispatch { any, plain } = protocol.dispatch(&quote!(<Self as #name #arguments>));
+    let Dispatch { any, plain, direct } =
+        protocol.dispatch(&quote!(<Self as #name #arguments>), true);
     let items = protocol.items()?;
     // Dispatching here spares each implementation from knowing the trait's other methods.
     definition.items.push(parse_quote! {
@@ -127,6 +129,15 @@ pub fn from_trait(definition: &mut ItemTrait, crates: &Crates) -> Result<TokenSt
             -> ::core::option::Option<#message_type>
         {
             #plain
+        }
+    });
+    definition.items.push(parse_quote! {
+        #[doc(hidden)]
+        #[allow(unused_variables, clippy::redundant_closure_call)]
+        fn dispatch_direct_message(&mut self, #message: #message_type)
+            -> ::core::option::Option<#message_type>
+        {
+            (#direct)(self, #message)
         }
     });
     definition.attrs.push(parse_quote!(#[allow(async_fn_in_trait)]));

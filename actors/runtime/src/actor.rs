@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::{ActorHandle, BoxError, Context, Inquiry, Report};
+use crate::{ActorHandle, BoxError, Context, Direct, Inquiry, Report};
 
 /// State that handles one message at a time. [`service`](crate::service) implements this for you.
 ///
-/// An actor is built on its own thread by its factory and never leaves it, so neither it nor its
-/// futures need be `Send`. A panic in any method here, or in its destructor, is a failure: the
+/// An actor is built on its own thread by its factory and stays there unless it is
+/// [direct](Self::DIRECT), so neither it nor its futures need be `Send`. A panic in any method here, or in its destructor, is a failure: the
 /// supervisor builds a fresh value, which carries on with the same mailbox.
 ///
 /// Only [`handle`](Self::handle) is required.
@@ -25,6 +25,10 @@ pub trait Actor: Sized + 'static {
 
     /// How long the mailbox must stay empty before [`idle`](Self::idle) runs. `None` is never.
     const IDLE_AFTER: Option<Duration> = None;
+
+    /// Lets callers run some handlers on their own threads while the actor is idle, as
+    /// `#[service(direct)]` does. Such a call is in no batch, and does not put off [`idle`](Self::idle).
+    const DIRECT: Option<Direct<Self>> = None;
 
     /// Handles one message. No other handler or hook of this actor runs until it returns.
     async fn handle(&mut self, message: Self::Message, cx: &mut Context<Self>);

@@ -44,6 +44,7 @@ mod cell;
 mod clock;
 mod control;
 mod deadlines;
+mod desk;
 mod exit;
 mod handle;
 mod inquiry;
@@ -75,6 +76,7 @@ pub use callboard_macros::service;
 pub use cell::{Context, Task};
 pub use clock::Clock;
 pub use deadlines::{DeadlineId, Deadlines};
+pub use desk::Direct;
 pub use exit::{BoxError, ExitReason, Failure, catch_panic};
 pub use handle::{
     ActorHandle, Call, CallError, CallErrorKind, DEFAULT_TIMEOUT, Fault, Handle, Offered, Pending,

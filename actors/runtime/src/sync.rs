@@ -5,4 +5,4 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(crate) use parking_lot::{Mutex, MutexGuard};
 
-pub(crate) use crate::wake::Wakeup;
+pub(crate) use crate::wake::{Sleeper, Wakeup};

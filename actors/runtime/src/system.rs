@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::cell::Host;
 use crate::control::{News, Order, Parent, Stop};
 use crate::mailbox::UnhandledHook;
 use crate::member::{Member, Status};
@@ -22,8 +23,8 @@ use crate::{
 };
 
 thread_local! {
-    /// Set by the test kit, to have systems run on this thread under this clock.
-    pub(crate) static INLINE: RefCell<Option<Clock>> = const { RefCell::new(None) };
+    /// Set by the test kit, to have systems run on this thread, under this clock.
+    pub(crate) static INLINE: RefCell<Option<(Host, Clock)>> = const { RefCell::new(None) };
 }
 
 /// Settings for a whole system, for [`Supervisor::start_with`].
@@ -108,9 +109,9 @@ impl System {
         tree: Supervisor,
         mut options: SystemOptions,
     ) -> Result<Self, Failure> {
-        let inline = INLINE.with_borrow(Clone::clone);
+        let (inline, clock) = INLINE.with_borrow(Clone::clone).unzip();
         let on_unhandled = Mutex::new(options.on_unhandled.take());
-        let clock = inline.clone().unwrap_or_default();
+        let clock = clock.unwrap_or_default();
         let shared = Arc::new(Shared { clock, root: tree.as_member(), on_unhandled });
         let root = match tree.place_as_root(&shared) {
             Ok(root) => root,
@@ -125,7 +126,7 @@ impl System {
         let (started, has_started) = oneshot::channel();
         let (stop, stop_asked) = oneshot::channel();
         let (ended, report) = watch::channel(None);
-        let keeper = Keeper { root: root.clone(), shared, options, inline: inline.is_some() };
+        let keeper = Keeper { root: root.clone(), shared, options, inline: inline.clone() };
         let keep = move || async move {
             drop(ended.send(Some(keeper.keep(tree, started, stop_asked).await)))
         };
@@ -228,7 +229,7 @@ struct Keeper {
     root: Arc<dyn Member>,
     shared: Arc<Shared>,
     options: SystemOptions,
-    inline: bool,
+    inline: Option<Host>,
 }
 
 impl Keeper {
@@ -238,8 +239,10 @@ impl Keeper {
         started: oneshot::Sender<()>,
         stop_asked: oneshot::Receiver<Duration>,
     ) -> ShutdownReport {
-        let control =
-            Rc::new(Control { threads: Threads::new(self.inline), left: RefCell::new(None) });
+        let control = Rc::new(Control {
+            threads: Threads::new(self.inline.clone()),
+            left: RefCell::new(None),
+        });
         let (failure, deadline) = self.run(tree, &control, started, stop_asked).await;
         self.root.vitals().end();
         control.threads.join(deadline).await;

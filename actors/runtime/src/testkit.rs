@@ -36,6 +36,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
+use crate::cell::Host;
 use crate::mailbox::Inbox;
 use crate::timeouts::{self, Sweeper};
 use crate::{ActorHandle, Clock, declare, system, wake};
@@ -69,7 +70,7 @@ pub fn run<T>(test: impl AsyncFnOnce(Kit) -> T) -> T {
         let clock = Clock::new_virtual(SystemTime::UNIX_EPOCH + START);
         let sweeper = SPARE_SWEEPERS.lock().pop();
         let sweeper = sweeper.unwrap_or_else(|| Box::leak(Box::new(Sweeper::new(true))));
-        system::INLINE.set(Some(clock.clone()));
+        system::INLINE.set(Some((Host::on(&actix_rt::Arbiter::current(), false), clock.clone())));
         timeouts::VIRTUAL.set(Some(sweeper));
         actix_rt::spawn(async move { sweeper.run(None).await });
         test(Kit { started: clock.now(), clock }).await

@@ -14,7 +14,6 @@ use tokio::sync::mpsc;
 
 use crate::cell::Host;
 use crate::member::Member;
-use crate::wake::{self, Bell};
 use crate::{ExitReason, Failure};
 
 /// Which thread an actor runs on. A supervisor's placement is inherited by its subtree.
@@ -33,7 +32,7 @@ pub enum Placement {
 pub(crate) struct Thread {
     pub host: Host,
     /// `None` in the test kit, where all actors are on the test's thread.
-    own: Option<(Arbiter, &'static Bell)>,
+    own: Option<Arbiter>,
     /// The turn that the watch saw last, and whether it has been reported.
     seen: Cell<(u64, bool)>,
     alive: Alive,
@@ -45,7 +44,7 @@ struct Alive(Arc<Mutex<Option<mpsc::Sender<()>>>>);
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        if let Some((arbiter, _)) = &self.own {
+        if let Some(arbiter) = &self.own {
             arbiter.stop();
         }
     }
@@ -53,8 +52,8 @@ impl Drop for Thread {
 
 /// A system's actor threads, which are started when first needed.
 pub(crate) struct Threads {
-    /// Puts everything on the current thread.
-    inline: bool,
+    /// The test kit's, which takes every actor.
+    inline: Option<Host>,
     pool: RefCell<Vec<Rc<Thread>>>,
     pool_size: OnceCell<usize>,
     spread: Cell<usize>,
@@ -63,7 +62,7 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    pub fn new(inline: bool) -> Self {
+    pub fn new(inline: Option<Host>) -> Self {
         let (alive, all_ended) = mpsc::channel(1);
         Self {
             inline,
@@ -108,9 +107,9 @@ impl Threads {
             static ALIVE: Cell<Option<Alive>> = const { Cell::new(None) };
         }
         let seen = Cell::new((0, false));
-        if self.inline {
+        if let Some(host) = &self.inline {
             return Ok(Rc::new(Thread {
-                host: Host::on(&Arbiter::current()),
+                host: host.clone(),
                 own: None,
                 seen,
                 alive: Alive::default(),
@@ -124,11 +123,9 @@ impl Threads {
         };
         let arbiter =
             Arbiter::builder().name(move |_, _| name.clone()).runtime(runtime).try_build()?;
-        let (bell, attendant) = wake::new_actor_bell();
-        arbiter.spawn(attendant);
         Ok(Rc::new(Thread {
-            host: Host::on(&arbiter.handle()),
-            own: Some((arbiter, bell)),
+            host: Host::on(&arbiter.handle(), true),
+            own: Some(arbiter),
             seen,
             alive,
         }))
@@ -145,7 +142,7 @@ impl Threads {
 
     /// Reports each actor that has held a shared thread for a whole `period`, once per stall.
     pub async fn watch(&self, root: &Arc<dyn Member>, period: Duration) -> ! {
-        if self.inline {
+        if self.inline.is_some() {
             std::future::pending::<()>().await;
         }
         loop {
@@ -171,7 +168,7 @@ impl Thread {
     }
 
     fn newly_stalled(&self) -> Option<usize> {
-        let activity = &self.own.as_ref()?.1.activity;
+        let activity = &self.host.bell.activity;
         let actor = activity.actor.load(Ordering::Relaxed);
         let turn = activity.turns.load(Ordering::Relaxed);
         let (seen, reported) = self.seen.get();

@@ -18,6 +18,7 @@ pub struct CallError;
 /// The same names as the runtime's `sync` module, backed by loom.
 mod sync {
     use std::task::Waker;
+    pub use std::task::Waker as Sleeper;
 
     pub use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering};
     pub use loom::sync::{Arc, MutexGuard};
@@ -53,7 +54,6 @@ mod sync {
     }
 }
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -97,7 +97,7 @@ fn sender(queue: &Arc<Queue<u32>>, items: &'static [u32]) -> JoinHandle<bool> {
 
 /// Receives `most` items, or fewer if the queue is closed.
 fn receive<T>(queue: &Queue<T>, most: usize) -> Vec<T> {
-    let (mut batch, mut received) = (VecDeque::new(), Vec::new());
+    let (mut batch, mut received) = (Vec::new(), Vec::new());
     while received.len() < most
         && (!batch.is_empty()
             || block_on(poll_fn(|task| queue.refill(&mut batch, Some(task.waker())))))

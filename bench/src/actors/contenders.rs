@@ -53,6 +53,16 @@ impl AsyncSum {
     }
 }
 
+#[derive(Default)]
+pub struct DirectSum(Sum);
+
+#[service(direct)]
+impl DirectSum {
+    pub fn add(&mut self, n: u64) -> u64 {
+        self.0.add(n)
+    }
+}
+
 macro_rules! counter_for_service {
     ($handle:ident, $message:ident) => {
         impl Counter for $handle {
@@ -75,6 +85,7 @@ macro_rules! counter_for_service {
 
 counter_for_service!(SumHandle, SumMessage);
 counter_for_service!(AsyncSumHandle, AsyncSumMessage);
+counter_for_service!(DirectSumHandle, DirectSumMessage);
 
 pub struct Add(u64);
 

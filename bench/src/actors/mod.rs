@@ -7,13 +7,16 @@ pub mod setups;
 pub mod tree;
 mod work;
 
-use self::contenders::{Actix, AsyncSum, Kameo, Ractor, Sum};
+use callboard::Actor;
+
+use self::contenders::{Actix, AsyncSum, Counter, DirectSum, Kameo, Ractor, Sum};
 use self::setups::Setup;
 use self::work::Work;
 use crate::measure::Row;
 
 pub fn rows() -> Vec<Row> {
     let many = |count| Work::Callers { callers: 256, count };
+    let few = Work::Callers { callers: 4, count: 40_000 };
     let mut rows = vec![
         row("tell-local", Some(3.0), Setup::OneThread, Work::Tells(1_000_000)),
         row("tell-cross", Some(3.0), Setup::TwoThreads, Work::Tells(1_000_000)),
@@ -29,27 +32,31 @@ pub fn rows() -> Vec<Row> {
     rows.extend(graph::rows());
     rows.push(tree::row());
     rows.extend([
-        async_row("tell-async", Setup::OneThread, Work::Tells(1_000_000)),
-        async_row("tell-bulk-async", Setup::OneThread, Work::BulkTells(1 << 20)),
-        async_row("call-async", Setup::OneThread, Work::Calls(500_000)),
+        row_of::<AsyncSum>("tell-async", None, Setup::OneThread, Work::Tells(1_000_000)),
+        row_of::<AsyncSum>("tell-bulk-async", None, Setup::OneThread, Work::BulkTells(1 << 20)),
+        row_of::<AsyncSum>("call-async", None, Setup::OneThread, Work::Calls(500_000)),
+        row_of::<DirectSum>("direct-local", None, Setup::OneThread, Work::Calls(500_000)),
+        row_of::<DirectSum>("direct-tokio", None, Setup::Tokio, Work::Calls(100_000)),
+        row_of::<DirectSum>("direct-few", None, Setup::Tokio, few),
+        row_of::<DirectSum>("direct-many", None, Setup::Tokio, many(256 * 1500)),
         row("call-blocking", None, Setup::PlainThread, Work::Calls(10_000)),
         row("tell-many", None, Setup::Tokio, Work::Tellers { tellers: 256, count: 256 * 4000 }),
-        row("call-few", None, Setup::Tokio, Work::Callers { callers: 4, count: 40_000 }),
+        row("call-few", None, Setup::Tokio, few),
     ]);
     rows
 }
 
 fn row(name: &'static str, target: Option<f64>, setup: Setup, work: Work) -> Row {
-    with_peers(Row::new(name, target, move || setup.run_ours::<Sum>(work)), setup, work)
+    row_of::<Sum>(name, target, setup, work)
 }
 
-/// The same with an `async` handler in Callboard. The peers' handlers stay as they are.
-fn async_row(name: &'static str, setup: Setup, work: Work) -> Row {
-    with_peers(Row::new(name, None, move || setup.run_ours::<AsyncSum>(work)), setup, work)
-}
-
-fn with_peers(row: Row, setup: Setup, work: Work) -> Row {
-    row.peer("actix", move || setup.run_peer::<Actix>(work))
+/// With `A` as Callboard's actor. The peers' stay as they are.
+fn row_of<A>(name: &'static str, target: Option<f64>, setup: Setup, work: Work) -> Row
+where
+    A: Actor<Handle: Counter> + Default,
+{
+    Row::new(name, target, move || setup.run_ours::<A>(work))
+        .peer("actix", move || setup.run_peer::<Actix>(work))
         .peer("ractor", move || setup.run_peer::<Ractor>(work))
         .peer("kameo", move || setup.run_peer::<Kameo>(work))
 }

@@ -75,8 +75,11 @@ impl<A: Clone> Branch<A> {
     fn children(&self, own: impl Fn() -> A) -> impl Iterator<Item = Self> {
         let each = (self.leaves.end - self.leaves.start) / 10;
         let firsts = (0..10).filter(move |_| each > 0).map(move |n| self.leaves.start + n * each);
-        firsts.map(move |first| {
-            Self { leaves: first..first + each, parent: Ok(own()), answers: 0, sum: 0 }
+        firsts.map(move |first| Self {
+            leaves: first..first + each,
+            parent: Ok(own()),
+            answers: 0,
+            sum: 0,
         })
     }
 

@@ -127,10 +127,13 @@ impl<A: Actor> Background<A> {
     }
 
     /// Returns whether any job ended.
-    #[inline]
+    #[inline(always)]
     fn poll(&self, task: &mut task::Context<'_>) -> bool {
-        let mut jobs = self.jobs.borrow_mut();
-        let Some(Jobs { awaited, timers, finished }) = jobs.as_deref_mut() else { return false };
+        self.jobs.borrow_mut().as_deref_mut().is_some_and(|jobs| self.poll_jobs(jobs, task))
+    }
+
+    fn poll_jobs(&self, jobs: &mut Jobs<A>, task: &mut task::Context<'_>) -> bool {
+        let Jobs { awaited, timers, finished } = jobs;
         self.fresh.set(false);
         let mut ended = false;
         for set in [awaited, timers].into_iter().filter(|set| !set.is_empty()) {

@@ -1,104 +1,112 @@
 //! Sharing a thread, without reading the clock for every message.
 
 use std::cell::Cell;
+use std::mem;
 use std::pin::pin;
-use std::sync::Arc;
-use std::task::{self, Poll, Wake, Waker};
+use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
+use crate::clock;
 use crate::timeouts::Tick;
-use crate::{clock, wake};
+use crate::wake::Bell;
 
 /// An actor's turn on its thread. The clock is read between strides of messages, which lengthen
-/// while there is time left, and not at all for a lone message.
+/// while there is time left. It is not read for a lone message, nor for a few that should be quick.
 #[derive(Default)]
 pub(super) struct Slice {
-    messages: usize,
+    messages: u32,
+    /// Its handlers were quick when last timed, and no tick has passed in one since.
+    quick: bool,
     since: Option<Instant>,
 }
 
 impl Slice {
     const TIME: Duration = Duration::from_micros(500);
+    const FEW: usize = 32;
+    /// The time that a quick handler takes at most.
+    const QUICK: Duration = Duration::from_micros(4);
     const LONGEST_STRIDE: usize = 1024;
     /// A longer stride also ends at a tick, in case its handlers turn slow.
     const UNWATCHED_STRIDE: usize = 2;
     /// Ends a turn where time does not pass, as in the test kit.
-    const MESSAGES: usize = 1 << 16;
+    const MESSAGES: u32 = 1 << 16;
 
-    pub fn after_yield() -> Self {
-        Self { messages: 0, since: Some(clock::now()) }
+    /// Ends the turn, since the mailbox is empty.
+    #[inline]
+    pub fn rest(&mut self) {
+        (self.messages, self.since) = (0, None);
+    }
+
+    /// Begins a turn after a yield.
+    pub fn resume(&mut self) {
+        (self.messages, self.since) = (0, Some(clock::now()));
     }
 
     /// How many of the `waiting` messages to handle next, and the tick at which to stop sooner.
     #[inline]
     pub fn stride(&mut self, waiting: usize) -> (usize, Tick) {
-        if self.since.is_none() && self.messages + waiting > 1 {
-            self.since = Some(clock::now());
-        }
-        let stride = (self.messages * self.messages).clamp(1, Self::LONGEST_STRIDE).min(waiting);
+        let (messages, untimed) = (self.messages as usize, if self.quick { Self::FEW } else { 1 });
+        let stride = if self.since.is_none() && messages + waiting <= untimed {
+            waiting
+        } else {
+            self.since.get_or_insert_with(clock::now);
+            (messages * messages).clamp(1, Self::LONGEST_STRIDE).min(waiting)
+        };
         (stride, if stride > Self::UNWATCHED_STRIDE { Tick::soon() } else { Tick::unasked() })
     }
 
+    /// Notes a stride, which was given `tick`.
     #[inline]
-    pub fn is_spent_after(&mut self, messages: usize) -> bool {
-        self.messages += messages;
-        self.since.is_some_and(|since| {
-            clock::now() - since > Self::TIME || self.messages >= Self::MESSAGES
-        })
+    pub fn is_spent_after(&mut self, messages: usize, tick: Tick) -> bool {
+        self.messages += messages as u32;
+        let Some(since) = self.since else {
+            return tick.has_passed() && mem::take(&mut self.quick);
+        };
+        let time = clock::now() - since;
+        self.quick = time < Self::QUICK * self.messages;
+        time > Self::TIME || self.messages >= Self::MESSAGES
     }
 }
 
-/// Puts an actor's poll off until the thread has looked at its timers and sockets, if the last few
-/// polls were slow. tokio looks only every 61 polls while actors keep waking each other.
-#[inline]
-pub(super) fn poll_turn(task: &mut task::Context<'_>) -> Poll<()> {
-    match POLLS_LEFT.get().checked_sub(1) {
-        Some(left) => {
-            POLLS_LEFT.set(left);
-            Poll::Ready(())
-        }
-        None => look_at_the_clock(task),
-    }
-}
-
-const FEW_POLLS: u8 = 3;
+/// How many cells are polled before the thread's other ready tasks.
+pub(super) const ROUND: usize = 64;
 
 thread_local! {
-    static HOLDING: Cell<bool> = const { Cell::new(false) };
+    /// How many more cells may be polled before the clock is read.
     static POLLS_LEFT: Cell<u8> = const { Cell::new(0) };
-    static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// When the clock was last read, and when the cells last made way. Unset in virtual time.
+    static TIMES: Cell<Option<(Instant, Instant)>> = const { Cell::new(None) };
+}
+
+pub(super) fn begin(real_time: bool) {
+    POLLS_LEFT.set(0);
+    TIMES.set(real_time.then(|| (Instant::now(), Instant::now())));
+}
+
+#[inline]
+pub(super) fn may_poll_another() -> bool {
+    POLLS_LEFT.get().checked_sub(1).map(|left| POLLS_LEFT.set(left)).is_some()
+}
+
+/// Yields if the thread has not looked at its timers and sockets for a while. tokio looks only
+/// every 61 rounds while a task keeps waking itself.
+#[inline]
+pub(super) fn make_way(bell: &Bell, task: &mut task::Context<'_>) -> Poll<()> {
+    if may_poll_another() { Poll::Ready(()) } else { look_at_the_clock(bell, task) }
 }
 
 #[cold]
-fn look_at_the_clock(task: &mut task::Context<'_>) -> Poll<()> {
+fn look_at_the_clock(bell: &Bell, task: &mut task::Context<'_>) -> Poll<()> {
     const QUICK: Duration = Duration::from_micros(100);
-    const SLOW: Duration = Duration::from_millis(5);
+    const LONGEST: Duration = Duration::from_millis(1);
+    POLLS_LEFT.set(3);
+    let Some((looked, made_way)) = TIMES.get() else { return Poll::Ready(()) };
     let now = Instant::now();
-    let time = now - LAST_LOOK.replace(Some(now)).unwrap_or(now);
-    POLLS_LEFT.set(if time < QUICK { 15 } else { FEW_POLLS });
-    // In the test kit, the order of polls must not depend on real time.
-    if time > SLOW && wake::on_actor_thread() {
-        HOLDING.set(true);
-        let _ = yield_once(&Arc::new(Release).into());
+    if now < looked + QUICK {
+        POLLS_LEFT.set(31);
     }
-    // All actors are held, or the others would carry on and only this one would wait.
-    if HOLDING.get() {
-        POLLS_LEFT.set(0);
-        return yield_once(task.waker());
-    }
-    Poll::Ready(())
-}
-
-/// Has `waker` woken once the thread has looked at its timers and sockets.
-fn yield_once(waker: &Waker) -> Poll<()> {
-    pin!(tokio::task::yield_now()).poll(&mut task::Context::from_waker(waker))
-}
-
-struct Release;
-
-impl Wake for Release {
-    fn wake(self: Arc<Self>) {
-        HOLDING.set(false);
-        POLLS_LEFT.set(FEW_POLLS);
-    }
+    bell.answer();
+    let is_due = now > made_way + LONGEST;
+    TIMES.set(Some((now, if is_due { now } else { made_way })));
+    if is_due { pin!(tokio::task::yield_now()).poll(task) } else { Poll::Ready(()) }
 }

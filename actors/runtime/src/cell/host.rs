@@ -1,27 +1,38 @@
 //! Running cells on an arbiter.
 //!
+//! One task polls all of a thread's cells, so that waking a neighbour is a push onto a plain queue.
 //! A cell has its own kind of actix context. The usual one would be a third of an idle actor's
 //! memory, and would poll the queue of orders for every data message.
 
-use std::future::poll_fn;
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{self, Poll, Wake, Waker};
+use std::task::{self, Poll, Waker, ready};
 
 use actix::dev::channel::{self, AddressReceiver};
 use actix::dev::{Envelope, EnvelopeProxy, ToEnvelope};
 use actix::{ActorContext, ActorState, Addr, Handler, Message};
 use actix_rt::ArbiterHandle;
 use futures_util::StreamExt;
+use slab::Slab;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::coop;
 
-use super::{Body, Cell, MOST_QUESTIONS};
+use super::{Body, Cell, MOST_QUESTIONS, fairness};
 use crate::control::Parent;
+use crate::exit::guarded;
+use crate::mailbox::current_span;
 use crate::member::Member;
-use crate::wake;
+use crate::wake::{self, Bell, CellWaker, Seat, Turn};
+use crate::{metadata, timeouts};
 
 /// Makes cells on one thread. Its queue holds at most the children that have been admitted.
-pub(crate) struct Host(mpsc::UnboundedSender<NewCell>);
+#[derive(Clone)]
+pub(crate) struct Host {
+    arrivals: mpsc::UnboundedSender<NewCell>,
+    pub bell: &'static Bell,
+}
 
 struct NewCell {
     body: Box<dyn Body>,
@@ -31,55 +42,125 @@ struct NewCell {
 }
 
 impl Host {
-    pub fn on(arbiter: &ArbiterHandle) -> Self {
-        let (sender, mut cells) = mpsc::unbounded_channel();
-        arbiter.spawn(async move {
-            while let Some(NewCell { body, member, parent, orders }) = cells.recv().await {
-                wake::note_work();
-                actix_rt::spawn(run(Cell::new(body, member, parent), orders));
-            }
+    /// A thread may have only one. Under a virtual clock, its order of polls ignores real time.
+    pub fn on(arbiter: &ArbiterHandle, real_time: bool) -> Self {
+        let ((sender, arrivals), lease) = (mpsc::unbounded_channel(), wake::lease_bell());
+        let bell = lease.bell;
+        arbiter.spawn_fn(move || {
+            actix_rt::spawn(wake::attend(lease));
+            fairness::begin(real_time);
+            actix_rt::spawn(Hosting(arrivals, bell));
         });
-        Self(sender)
+        Self { arrivals: sender, bell }
     }
 
     /// Makes a cell, whose address is in `member`'s vitals when this returns.
     pub fn add(&self, body: Box<dyn Body>, member: Arc<dyn Member>, parent: Parent) {
         let (sender, orders) = channel::channel(MOST_QUESTIONS);
         member.vitals().cell.get_or_init(|| Addr::new(sender));
-        let _ = self.0.send(NewCell { body, member, parent, orders });
+        let _ = self.arrivals.send(NewCell { body, member, parent, orders });
     }
 }
 
-fn run(mut cell: Cell, mut orders: AddressReceiver<Cell>) -> impl Future<Output = ()> {
-    let (mut context, mut ordered) = (CellContext { running: true }, None);
-    poll_fn(move |task| {
-        // A tokio task keeps one waker for life.
-        let ordered = ordered.get_or_insert_with(|| {
-            Arc::new(Ordered { flag: true.into(), task: task.waker().clone() })
-        });
-        if ordered.flag.load(Ordering::Relaxed) && ordered.flag.swap(false, Ordering::AcqRel) {
-            let waker = Waker::from(ordered.clone());
-            while let Poll::Ready(Some(mut order)) =
-                orders.poll_next_unpin(&mut task::Context::from_waker(&waker))
-            {
-                order.handle(&mut cell, &mut context);
+/// The task that polls a thread's cells. It ends with the thread.
+struct Hosting(mpsc::UnboundedReceiver<NewCell>, &'static Bell);
+
+thread_local! {
+    /// A cell is taken from its seat while it is polled.
+    static CELLS: RefCell<Slab<Option<Box<Hosted>>>> = const { RefCell::new(Slab::new()) };
+}
+
+struct Hosted {
+    cell: Cell,
+    orders: AddressReceiver<Cell>,
+    woken: Arc<CellWaker>,
+    waker: Waker,
+    /// The address of its vitals.
+    actor: usize,
+}
+
+impl Future for Hosting {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
+        let Self(arrivals, bell) = self.get_mut();
+        // Only some, so that a crowd of arrivals leaves the cells part of this task's budget.
+        for _ in 0..fairness::ROUND / 2 {
+            let Poll::Ready(Some(arrival)) = arrivals.poll_recv(task) else { break };
+            seat(arrival, bell);
+            task.waker().wake_by_ref();
+        }
+        for _ in 0..fairness::ROUND {
+            let Some(seat) = wake::next_ready(task.waker()) else { return Poll::Pending };
+            poll_cell(seat, bell);
+            ready!(fairness::make_way(bell, task));
+            if !coop::has_budget_remaining() {
+                break;
             }
         }
-        cell.drive(&mut context, task);
-        if context.running { Poll::Pending } else { Poll::Ready(()) }
-    })
+        task.waker().wake_by_ref();
+        Poll::Pending
+    }
 }
 
-/// Wakes a cell's task, and tells it that this is about an order.
-struct Ordered {
-    flag: AtomicBool,
-    task: Waker,
+impl Drop for Hosting {
+    fn drop(&mut self) {
+        let cells = CELLS.try_with(RefCell::take).unwrap_or_default();
+        cells.into_iter().for_each(|hosted| drop(guarded(|| drop(hosted))));
+    }
 }
 
-impl Wake for Ordered {
-    fn wake(self: Arc<Self>) {
-        self.flag.store(true, Ordering::Release);
-        self.task.wake_by_ref();
+fn seat(NewCell { body, member, parent, orders }: NewCell, bell: &'static Bell) {
+    CELLS.with_borrow_mut(|cells| {
+        let woken = CellWaker::new(bell, cells.vacant_key());
+        let (waker, actor) = (woken.clone().into(), ptr::from_ref(member.vitals()).addr());
+        let cell = Cell::new(body, member, parent);
+        cells.insert(Some(Box::new(Hosted { cell, orders, woken, waker, actor })));
+    });
+}
+
+#[inline(always)]
+fn poll_cell(seat: Seat, bell: &'static Bell) {
+    let Some(mut hosted) = CELLS.with_borrow_mut(|cells| cells.get_mut(seat)?.take()) else {
+        return;
+    };
+    let _turn = Turn::begin(bell, seat, &hosted.waker, hosted.actor);
+    // An actor's own panics are caught further in. This keeps any other from its neighbours.
+    if guarded(|| hosted.poll()).unwrap_or(false) {
+        CELLS.with_borrow_mut(|cells| cells[seat] = Some(hosted));
+    } else {
+        CELLS.with_borrow_mut(|cells| cells.remove(seat));
+        let _ = guarded(|| drop(hosted));
+    }
+}
+
+/// Polls the one ready cell now, inside the poll of the cell that has just called it. It would
+/// have come next anyway, and this way its caller need not wait and be woken.
+pub(crate) fn give_turn_to_callee(caller: &Waker) {
+    // The callee's hooks and jobs must not run under the caller's metadata, deadline or span.
+    if !metadata::is_in_scope()
+        && !timeouts::has_deadline_in_scope()
+        && current_span().is_none()
+        && fairness::may_poll_another()
+        && let Some((seat, bell)) = wake::only_other_ready(caller)
+    {
+        poll_cell(seat, bell);
+    }
+}
+
+impl Hosted {
+    /// Gives whether the cell is still running.
+    #[inline]
+    fn poll(&mut self) -> bool {
+        let (mut context, mut task) =
+            (CellContext { running: true }, task::Context::from_waker(&self.waker));
+        if self.woken.was_used() {
+            while let Poll::Ready(Some(mut order)) = self.orders.poll_next_unpin(&mut task) {
+                order.handle(&mut self.cell, &mut context);
+            }
+        }
+        self.cell.drive(&mut context, &mut task);
+        context.running
     }
 }
 

@@ -3,18 +3,20 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
-use std::task::{Poll, ready};
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::serve::{attend, serve};
-use super::{Context, Signals, fairness};
+use super::{Context, Signals};
 use crate::control::News;
+use crate::desk::Lend;
 use crate::exit::guarded;
 use crate::mailbox::Inbox;
 use crate::queue_event::{QueueEvent, Watcher};
-use crate::{Actor, BoxError, ExitReason, wake};
+use crate::{Actor, BoxError, Direct, ExitReason};
 
 /// An actor that is not running, whatever its type.
 pub(crate) trait Body: Send {
@@ -46,9 +48,10 @@ const WATCHED_IDLE: Duration = Duration::from_secs(1);
 type Build<A> = Box<dyn FnMut() -> LocalBoxFuture<'static, Result<A, BoxError>> + Send>;
 
 pub(crate) struct Blueprint<A: Actor, W> {
-    pub inbox: Inbox<A::Message>,
-    pub build: Build<A>,
-    pub conduct: Conduct<W>,
+    inbox: Inbox<A::Message>,
+    build: Build<A>,
+    conduct: Conduct<W>,
+    desk: Option<Arc<dyn Lend<A>>>,
 }
 
 impl<A: Actor, W: Watcher> Body for Blueprint<A, W> {
@@ -69,6 +72,17 @@ impl<A: Actor, W: Watcher> Body for Blueprint<A, W> {
 }
 
 impl<A: Actor, W: Watcher> Blueprint<A, W> {
+    /// A watcher would miss the calls that callers run themselves.
+    const LENDS: bool = A::DIRECT.is_some() && !W::WATCHES;
+
+    pub fn new(inbox: Inbox<A::Message>, build: Build<A>, conduct: Conduct<W>) -> Self {
+        let desk = A::DIRECT.filter(|_| Self::LENDS).map(Direct::desk);
+        if let Some(desk) = &desk {
+            inbox.mailbox.desk.get_or_init(|| desk.clone());
+        }
+        Self { inbox, build, conduct, desk }
+    }
+
     /// Runs [`Self::live`] and the background work, catching every panic.
     ///
     /// The actor is kept outside the future that may panic. Dropped while that unwinds, a second
@@ -86,12 +100,8 @@ impl<A: Actor, W: Watcher> Blueprint<A, W> {
                 if signals.kill.borrow().is_some() {
                     return Poll::Ready(());
                 }
-                if signals.stop.get().is_none() {
-                    ready!(fairness::poll_turn(task));
-                }
                 signals.found_empty.set(false);
                 let life = life.as_mut().as_pin_mut().expect("it is dropped after the last poll");
-                let turn = wake::Turn::begin(&mailbox.vitals, task.waker());
                 let polled = guarded(|| {
                     if let Poll::Ready(reason) =
                         background.poll_beside(life, &signals.attention, task)
@@ -99,7 +109,6 @@ impl<A: Actor, W: Watcher> Blueprint<A, W> {
                         ended = Some(reason);
                     }
                 });
-                drop(turn);
                 if let Err(panic) = polled {
                     ended = Some(panic);
                 }
@@ -111,6 +120,8 @@ impl<A: Actor, W: Watcher> Blueprint<A, W> {
                 ended.or_else(|| signals.kill.borrow().clone()).unwrap_or(ExitReason::Killed);
             first_failure(reason, guarded(|| life.set(None)))
         };
+        // It was cut off while it was idle.
+        reason = first_failure(reason, self.recall(&mut actor));
         reason = first_failure(reason, guarded(|| background.clear()));
         first_failure(reason, guarded(|| drop(actor)))
     }
@@ -122,11 +133,22 @@ impl<A: Actor, W: Watcher> Blueprint<A, W> {
         signals: &Signals,
     ) -> ExitReason {
         // Boxed, like all that is rare, to keep an idle actor small.
-        let actor = match Box::pin(self.start(slot, cx)).await {
-            Ok(actor) => actor,
-            Err(reason) => return reason,
+        if let Err(reason) = Box::pin(self.start(slot, cx)).await {
+            return reason;
+        }
+        cx.restart_idle_timer();
+        let (actor, reason) = loop {
+            let Self { inbox, conduct, .. } = self;
+            let actor = slot.as_mut().expect("it is lent only while it waits below");
+            if let Some(reason) = serve(actor, inbox, cx, signals, conduct, Self::LENDS).await {
+                break (actor, reason);
+            }
+            self.desk.iter().zip(slot.take()).for_each(|(desk, actor)| desk.lend(actor));
+            next_poll().await;
+            if let Err(panic) = self.recall(slot) {
+                return panic;
+            }
         };
-        let reason = serve(actor, &mut self.inbox, cx, signals, &mut self.conduct).await;
         if reason.is_failure() {
             return reason;
         }
@@ -153,11 +175,17 @@ impl<A: Actor, W: Watcher> Blueprint<A, W> {
         first_failure(reason, wound_down.map(|()| self.conduct.watcher.note(QueueEvent::Stopped)))
     }
 
-    async fn start<'a>(
-        &mut self,
-        slot: &'a mut Option<A>,
-        cx: &mut Context<A>,
-    ) -> Result<&'a mut A, ExitReason> {
+    /// Takes back the state, if it is lent. It is an error if a caller's handler panicked with it.
+    fn recall(&self, slot: &mut Option<A>) -> Result<(), ExitReason> {
+        let Some((actor, panic)) = self.desk.as_ref().and_then(|desk| desk.recall()) else {
+            return Ok(());
+        };
+        *slot = Some(actor);
+        self.inbox.mailbox.set_in_hand(panic.is_some());
+        panic.map_or(Ok(()), Err)
+    }
+
+    async fn start(&mut self, slot: &mut Option<A>, cx: &mut Context<A>) -> Result<(), ExitReason> {
         // An order to start can outlast the system, on a thread that was blocked.
         if cx.mailbox.is_abandoned() {
             return Err(ExitReason::Stuck);
@@ -173,8 +201,16 @@ impl<A: Actor, W: Watcher> Blueprint<A, W> {
         self.conduct.watcher.note(QueueEvent::Started);
         cx.mailbox.vitals.record_start();
         cx.signals.tell_parent(News::Started);
-        Ok(actor)
+        Ok(())
     }
+}
+
+/// Waits for whatever wakes the actor next.
+fn next_poll() -> impl Future<Output = ()> {
+    let mut waited = false;
+    poll_fn(
+        move |_| if std::mem::replace(&mut waited, true) { Poll::Ready(()) } else { Poll::Pending },
+    )
 }
 
 async fn wind_down<A: Actor>(actor: &mut A, cx: &mut Context<A>) -> Result<(), ExitReason> {

@@ -20,14 +20,14 @@ use futures_util::future::LocalBoxFuture;
 pub use background::Task;
 pub use context::Context;
 use host::CellContext;
-pub(crate) use host::Host;
+pub(crate) use host::{Host, give_turn_to_callee};
 pub(crate) use incarnation::{Blueprint, Body, Conduct, Limits};
 
 use crate::control::{News, Order, Parent, Round, Stop};
 use crate::exit::guarded;
 use crate::inquiry::Purpose;
 use crate::member::Member;
-use crate::{ExitReason, Inquiry, Reply, Report, wake};
+use crate::{ExitReason, Inquiry, Reply, Report};
 
 /// How many questions may wait for an actor that is stuck.
 const MOST_QUESTIONS: usize = 16;
@@ -151,7 +151,6 @@ impl Handler<Order> for Cell {
     type Result = ();
 
     fn handle(&mut self, order: Order, context: &mut Self::Context) {
-        wake::note_work();
         match order {
             Order::Start(round) => {
                 self.signals.round.set(round);

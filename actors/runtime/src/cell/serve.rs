@@ -1,6 +1,5 @@
 //! The loop that gives an actor its messages, its hooks and the results of its background work.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
@@ -16,31 +15,33 @@ use crate::queue_event::{QueueEvent, Watcher};
 use crate::timeouts::Tick;
 use crate::{Actor, ExitReason, Inquiry, Report, wake};
 
-/// Handles messages until there is a reason not to.
+/// Handles messages until there is a reason not to. If it `lends` its state, it gives `None` in
+/// place of waiting for more.
 pub(super) async fn serve<A: Actor>(
     actor: &mut A,
     inbox: &mut Inbox<A::Message>,
     cx: &mut Context<A>,
     signals: &Signals,
     conduct: &mut Conduct<impl Watcher>,
-) -> ExitReason {
+    lends: bool,
+) -> Option<ExitReason> {
     let mut slice = Slice::default();
     let mut in_batch = 0;
-    cx.restart_idle_timer();
     loop {
         if signals.attention.take() {
             attend(actor, cx).await;
             if let Some(reason) = cx.exit.take() {
-                return *reason;
+                return Some(*reason);
             }
             if signals.stop.get() == Some(Stop::Pause) {
-                return ExitReason::Shutdown;
+                return Some(ExitReason::Shutdown);
             }
             if cx.is_at_limit(conduct.limits.background) {
                 // The jobs may be waiting for whatever the end of a batch sets off.
                 if in_batch > 0 {
                     in_batch = 0;
-                    let event = end_batch(actor, inbox, cx).await;
+                    let more = has_more(inbox, signals).await;
+                    let event = end_batch(actor, more, cx).await;
                     conduct.watcher.note(event);
                     signals.attention.set(true);
                 } else {
@@ -50,13 +51,14 @@ pub(super) async fn serve<A: Actor>(
             }
         }
         if in_batch == 0 {
-            match next_wakeup(inbox, cx, &mut slice).await {
+            match next_wakeup(inbox, cx, &mut slice, lends).await {
                 WokenBy::Message => {
                     actor.batch_started(cx).await;
                     conduct.watcher.note(QueueEvent::BatchStarted);
                 }
                 WokenBy::Attention => continue,
-                WokenBy::Closing => return ExitReason::Shutdown,
+                WokenBy::Closing => return Some(ExitReason::Shutdown),
+                WokenBy::Nothing => return None,
                 WokenBy::IdleTimer => {
                     actor.idle(cx).await;
                     conduct.watcher.note(QueueEvent::Idle);
@@ -66,11 +68,14 @@ pub(super) async fn serve<A: Actor>(
             if cx.exit.is_some() {
                 continue;
             }
-        } else if in_batch == conduct.limits.batch_size || !has_more(inbox, signals).await {
-            in_batch = 0;
-            let event = end_batch(actor, inbox, cx).await;
-            conduct.watcher.note(event);
-            continue;
+        } else {
+            let more = has_more(inbox, signals).await;
+            if !more || in_batch == conduct.limits.batch_size {
+                in_batch = 0;
+                let event = end_batch(actor, more, cx).await;
+                conduct.watcher.note(event);
+                continue;
+            }
         }
 
         let (mailbox, batch) = inbox.parts();
@@ -83,7 +88,7 @@ pub(super) async fn serve<A: Actor>(
         };
         // From here on, being abandoned ends the tick.
         if mailbox.is_abandoned() {
-            return ExitReason::Stuck;
+            return Some(ExitReason::Stuck);
         }
         mailbox.set_in_hand(true);
         loop {
@@ -108,20 +113,17 @@ pub(super) async fn serve<A: Actor>(
         let handled = before - batch.len();
         in_batch += handled;
         wake::note_messages(handled);
-        if slice.is_spent_after(handled) {
+        if slice.is_spent_after(handled, tick) {
             // Unlike waking itself, this also lets the thread's timers and sockets be polled.
             tokio::task::yield_now().await;
-            slice = Slice::after_yield();
+            slice.resume();
         }
     }
 }
 
-async fn end_batch<A: Actor>(
-    actor: &mut A,
-    inbox: &mut Inbox<A::Message>,
-    cx: &mut Context<A>,
-) -> QueueEvent {
-    if has_more(inbox, &cx.signals).await {
+#[inline(always)]
+async fn end_batch<A: Actor>(actor: &mut A, more: bool, cx: &mut Context<A>) -> QueueEvent {
+    if more {
         actor.batch_limit(cx).await;
         QueueEvent::BatchLimit
     } else {
@@ -160,7 +162,7 @@ fn handle_plain<A: Actor>(
     actor: &mut A,
     cx: &mut Context<A>,
     mailbox: &Mailbox<A::Message>,
-    batch: &mut VecDeque<Envelope<A::Message>>,
+    batch: &mut Vec<Envelope<A::Message>>,
     end: StrideEnd<'_>,
 ) -> Option<Envelope<A::Message>> {
     loop {
@@ -202,7 +204,7 @@ fn handle_with_baggage<A: Actor>(
 
 /// Polls the mailbox. Once it has been found empty, the next message will cause another poll of the
 /// actor, so there is no need to take its lock again before that.
-#[inline]
+#[inline(always)]
 fn look<M: Send>(inbox: &mut Inbox<M>, signals: &Signals, waker: &Waker) -> Poll<bool> {
     if signals.found_empty.get() {
         return Poll::Pending;
@@ -217,12 +219,14 @@ enum WokenBy {
     Attention,
     IdleTimer,
     Closing,
+    Nothing,
 }
 
 fn next_wakeup<A: Actor>(
     inbox: &mut Inbox<A::Message>,
     cx: &mut Context<A>,
     slice: &mut Slice,
+    lends: bool,
 ) -> impl Future<Output = WokenBy> {
     let mut waited = false;
     poll_fn(move |task| {
@@ -235,8 +239,10 @@ fn next_wakeup<A: Actor>(
             Poll::Ready(false) => WokenBy::Closing,
             Poll::Pending if cx.signals.attention.get() => WokenBy::Attention,
             Poll::Pending if cx.poll_idle_timer(task).is_ready() => WokenBy::IdleTimer,
+            Poll::Pending if lends => WokenBy::Nothing,
             Poll::Pending => {
-                (waited, *slice) = (true, Slice::default());
+                waited = true;
+                slice.rest();
                 return Poll::Pending;
             }
         })

@@ -14,7 +14,7 @@ use super::tell::timeout_setters;
 use super::{CallError, CallErrorKind, Refusal};
 use crate::mailbox::{Answer, Dropped, Mailbox};
 use crate::timeouts::Timeout;
-use crate::{Metadata, Reply, wake};
+use crate::{Metadata, Reply, cell, wake};
 
 /// A call. Awaiting it waits for room in the mailbox and then for the answer, under one timeout.
 ///
@@ -24,8 +24,8 @@ pub struct Call<'a, M, T> {
     sender: Sender<'a, M>,
     message: Option<M>,
     answer: Answer<T>,
-    /// How many messages the mailbox had accepted before this one.
-    position: u64,
+    /// How many messages the mailbox had accepted before this one, if it took it.
+    position: Option<u64>,
 }
 
 impl<'a, M, T> Call<'a, M, T> {
@@ -33,7 +33,7 @@ impl<'a, M, T> Call<'a, M, T> {
     pub(super) fn new(mailbox: &'a Arc<Mailbox<M>>, message: impl FnOnce(Reply<T>) -> M) -> Self {
         let (reply, answer) = Reply::pair();
         let message = Some(message(reply));
-        Self { sender: Sender::new(mailbox), message, answer, position: 0 }
+        Self { sender: Sender::new(mailbox), message, answer, position: None }
     }
 
     timeout_setters!();
@@ -59,7 +59,7 @@ impl<'a, M, T> Call<'a, M, T> {
     {
         match self.sender.push_one(None, &mut self.message) {
             Poll::Ready(Ok(accepted)) => {
-                self.position = accepted.position;
+                self.position = Some(accepted.position);
                 Ok(Offered::Taken(self.into_pending()))
             }
             Poll::Ready(Err(Refusal::Full)) | Poll::Pending => {
@@ -69,7 +69,7 @@ impl<'a, M, T> Call<'a, M, T> {
                 Ok(Offered::Full(Box::pin(async move {
                     let mut sender = Sender::new(&mailbox);
                     sender.detour = detour;
-                    let call = Call { sender, message, answer, position: 0 }.timeout(patience);
+                    let call = Call { sender, message, answer, position: None }.timeout(patience);
                     let call = if patience.is_zero() { call.unless_full() } else { call };
                     Ok(Pending { timeout: Timeout::new(limit), ..call.send().await? })
                 })))
@@ -97,7 +97,7 @@ impl<'a, M, T> Call<'a, M, T> {
     fn poll_send(&mut self, task: &mut Context<'_>) -> Poll<Result<bool, CallError>> {
         let accepted = ready!(self.sender.poll_send(task, &mut self.message))
             .map_err(|refusal| self.sender.call_error(refusal))?;
-        self.position = accepted.position;
+        self.position = Some(accepted.position);
         Poll::Ready(Ok(accepted.imminent))
     }
 }
@@ -110,12 +110,19 @@ impl<M, T> Future for Call<'_, M, T> {
     #[inline]
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
+        if this.message.is_some()
+            && let Err(refusal) = this.sender.try_direct(task, &mut this.message)
+        {
+            return Poll::Ready(Err(this.sender.call_error(refusal)));
+        }
         if this.message.is_some() {
             let imminent = ready!(this.poll_send(task))?;
             // An actor thread does its own spinning, once it has nothing else to run.
             if !wake::on_actor_thread() {
                 wake::await_answer(task.waker(), imminent, || this.answer.is_filled());
                 spend_budget(task);
+            } else {
+                cell::give_turn_to_callee(task.waker());
             }
         }
         let Sender { mailbox, timeout, .. } = &mut this.sender;
@@ -136,7 +143,7 @@ pub enum Offered<M, T> {
 pub struct Pending<M, T> {
     mailbox: Arc<Mailbox<M>>,
     answer: Answer<T>,
-    position: u64,
+    position: Option<u64>,
     timeout: Timeout,
 }
 
@@ -192,14 +199,16 @@ pub fn call_all<'a, M: 'a, T>(
 fn poll_answer<M, T>(
     mailbox: &Mailbox<M>,
     answer: &Answer<T>,
-    position: u64,
+    position: Option<u64>,
     timeout: &mut Timeout,
     task: &mut Context<'_>,
 ) -> Poll<Result<T, CallError>> {
     let kind = match answer.poll(task.waker()) {
         Poll::Ready(Ok(value)) => return Poll::Ready(Ok(value)),
         Poll::Ready(Err(Dropped::Failed(error))) => return Poll::Ready(Err(*error)),
-        Poll::Ready(Err(_)) if mailbox.has_discarded(position) => CallErrorKind::Discarded,
+        Poll::Ready(Err(_)) if position.is_some_and(|at| mailbox.has_discarded(at)) => {
+            CallErrorKind::Discarded
+        }
         Poll::Ready(Err(Dropped::InPanic)) => CallErrorKind::Panicked,
         Poll::Ready(Err(Dropped::Calmly)) => CallErrorKind::Unanswered,
         Poll::Pending if timeout.poll(task.waker()).is_ready() => CallErrorKind::TimedOut,

@@ -11,7 +11,7 @@ use crate::mailbox::{
     Accepted, Baggage, Envelope, Mailbox, NoRoom, Ticket, current_span, is_traced,
 };
 use crate::timeouts::Timeout;
-use crate::{CallError, CallErrorKind, Fault, Metadata};
+use crate::{CallError, CallErrorKind, Fault, Metadata, metadata};
 
 /// Sends are so cheap that this many count as one step of a tokio task's budget.
 const SENDS_PER_STEP: u64 = 8;
@@ -56,6 +56,33 @@ impl<'a, M> Sender<'a, M> {
             }
         }
         Ok(())
+    }
+
+    /// Runs the handler of `message` on this thread, if the actor allows that and is idle.
+    #[inline(always)]
+    pub fn try_direct(
+        &mut self,
+        task: &mut Context<'_>,
+        message: &mut Option<M>,
+    ) -> Result<(), Refusal> {
+        if self.mailbox.routing().is_some() {
+            self.follow_routes(message.as_mut().expect(FINISHED))?;
+        }
+        if let Some(desk) = self.mailbox.desk.get()
+            && self.is_ordinary()
+            && coop::has_budget_remaining()
+        {
+            *message = desk.visit(self.mailbox, message.take().expect(FINISHED));
+            spend_budget(task);
+        }
+        Ok(())
+    }
+
+    /// Whether nothing about this send needs the mailbox: metadata, a timeout or a place in line.
+    fn is_ordinary(&self) -> bool {
+        matches!(self.detour, None | Some(Detour { ticket: None, baggage: None }))
+            && self.timeout.limit.is_none_or(|limit| limit == DEFAULT_TIMEOUT)
+            && !metadata::is_in_scope()
     }
 
     /// Pushes with `fill` when there is room. Without a `waker` it does not wait.

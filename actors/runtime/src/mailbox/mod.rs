@@ -5,9 +5,8 @@ mod queue;
 mod reply;
 mod unhandled;
 
-use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
 pub use baggage::Escort;
@@ -18,6 +17,7 @@ pub(crate) use reply::{Answer, Dropped};
 pub(crate) use unhandled::UnhandledHook;
 pub use unhandled::{Unhandled, UnhandledCause};
 
+use crate::desk::Visit;
 use crate::handle::Routing;
 use crate::member::{Member, Vitals};
 use crate::timeouts;
@@ -42,6 +42,7 @@ pub(crate) struct Mailbox<M> {
     discarding: AtomicBool,
     /// A dynamic child ends with its last handle.
     ends_with_handles: AtomicBool,
+    pub desk: OnceLock<Arc<dyn Visit<M>>>,
     pub vitals: Vitals,
     handles: AtomicUsize,
 }
@@ -54,6 +55,7 @@ impl<M> Mailbox<M> {
             in_hand: AtomicBool::new(false),
             discarding: AtomicBool::new(false),
             ends_with_handles: AtomicBool::new(false),
+            desk: OnceLock::new(),
             vitals: Vitals::default(),
             handles: AtomicUsize::new(0),
         }
@@ -115,7 +117,7 @@ impl<M: Send + 'static> Member for Mailbox<M> {
     }
 
     fn handled(&self) -> u64 {
-        self.queue.popped()
+        self.queue.popped() + self.desk.get().map_or(0, |desk| desk.handled())
     }
 
     fn set_capacity(&self, capacity: usize) {
@@ -150,12 +152,13 @@ impl<M: Send + 'static> Member for Mailbox<M> {
 /// The receiving end of a mailbox. It outlives the actor's restarts; dropping it ends the mailbox.
 pub(crate) struct Inbox<M: Send + 'static> {
     pub mailbox: Arc<Mailbox<M>>,
-    batch: VecDeque<Envelope<M>>,
+    /// The next message is last.
+    batch: Vec<Envelope<M>>,
 }
 
 impl<M: Send + 'static> Inbox<M> {
     pub fn new() -> Self {
-        Self { mailbox: Arc::new(Mailbox::new(None)), batch: VecDeque::new() }
+        Self { mailbox: Arc::new(Mailbox::new(None)), batch: Vec::new() }
     }
 
     #[inline]
@@ -165,12 +168,12 @@ impl<M: Send + 'static> Inbox<M> {
 
     /// The mailbox, and the batch to pop from.
     #[inline]
-    pub fn parts(&mut self) -> (&Mailbox<M>, &mut VecDeque<Envelope<M>>) {
+    pub fn parts(&mut self) -> (&Mailbox<M>, &mut Vec<Envelope<M>>) {
         (&self.mailbox, &mut self.batch)
     }
 
     /// `Ready(true)` when there is a message to pop, `Ready(false)` when there never will be.
-    #[inline]
+    #[inline(always)]
     pub fn poll_batch(&mut self, waker: Option<&Waker>) -> Poll<bool> {
         if self.has_batch() {
             return Poll::Ready(true);
@@ -181,10 +184,11 @@ impl<M: Send + 'static> Inbox<M> {
 
 impl<M: Send + 'static> Drop for Inbox<M> {
     fn drop(&mut self) {
+        self.batch.reverse();
         self.batch.extend(self.mailbox.queue.close_and_take());
         // An abandoned batch has been counted already.
         if !self.mailbox.is_abandoned() {
-            self.mailbox.discard(std::mem::take(&mut self.batch).into());
+            self.mailbox.discard(std::mem::take(&mut self.batch));
         }
         // An actor with a cell is ended by its supervisor.
         if self.mailbox.vitals.cell.get().is_none() {

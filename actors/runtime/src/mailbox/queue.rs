@@ -4,7 +4,7 @@
 //! pays for the lock once per batch. An item counts against the capacity until it is popped from
 //! that batch.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::mem;
 use std::task::{Poll, Waker};
 
@@ -158,16 +158,15 @@ impl<T, Aside> Queue<T, Aside> {
         state.capacity.saturating_sub(state.accepted - self.popped() + state.granted)
     }
 
-    /// Sets free places aside for the longest-waiting senders. Wake them once the lock is released.
-    fn grant(&self, state: &mut State<T>) -> Vec<Wakeup> {
-        let first_in_line = std::iter::from_fn(|| {
-            (self.free(state) > 0).then(|| {
-                let (_, wakeup) = state.waiting.pop_first()?;
-                state.granted += 1;
-                Some(wakeup)
-            })?
-        });
-        first_in_line.collect()
+    /// Sets free places aside for the longest-waiting senders, and wakes them.
+    #[inline(never)]
+    fn grant(&self, mut state: MutexGuard<'_, State<T>>) {
+        let free = usize::try_from(self.free(&state)).unwrap_or(usize::MAX);
+        let first_in_line = std::iter::from_fn(|| Some(state.waiting.pop_first()?.1));
+        let woken: Vec<_> = first_in_line.take(free).collect();
+        state.granted += woken.len() as u64;
+        drop(state);
+        wake_all(woken);
     }
 
     /// Leaves the line, passing on any room that was set aside for `ticket`.
@@ -176,9 +175,7 @@ impl<T, Aside> Queue<T, Aside> {
         if !state.closed && state.waiting.remove(&place).is_none() {
             state.granted -= 1;
         }
-        let woken = self.grant(&mut state);
-        drop(state);
-        wake_all(woken);
+        self.grant(state);
     }
 
     /// Gives waiting senders the room freed so far, without waiting for the batch to end.
@@ -189,23 +186,20 @@ impl<T, Aside> Queue<T, Aside> {
     pub fn share_room(&self) {
         if self.offered.load(Ordering::Relaxed) != self.popped() {
             self.offered.store(self.popped(), Ordering::Relaxed);
-            let woken = self.grant(&mut self.state.lock());
-            wake_all(woken);
+            self.grant(self.state.lock());
         }
     }
 
-    /// Moves all that is queued into the empty `batch`. `Ready(false)` means closed and drained.
-    #[inline]
-    pub fn refill(&self, batch: &mut VecDeque<T>, waker: Option<&Waker>) -> Poll<bool> {
+    /// Moves all that is queued into the empty `batch`, last first. `Ready(false)` means closed and
+    /// drained.
+    #[inline(never)]
+    pub fn refill(&self, batch: &mut Vec<T>, waker: Option<&Waker>) -> Poll<bool> {
         debug_assert!(batch.is_empty());
         self.offered.store(self.popped(), Ordering::Relaxed);
         let mut state = self.state.lock();
-        let woken = (!state.waiting.is_empty()).then(|| self.grant(&mut state));
         let outcome = if !state.items.is_empty() {
             self.taken.store(state.accepted, Ordering::Relaxed);
-            // Once the empty batch starts at its front, neither conversion copies.
-            batch.clear();
-            *batch = mem::replace(&mut state.items, mem::take(batch).into()).into();
+            mem::swap(&mut state.items, batch);
             Poll::Ready(true)
         } else if state.closed {
             Poll::Ready(false)
@@ -215,10 +209,12 @@ impl<T, Aside> Queue<T, Aside> {
             }
             Poll::Pending
         };
-        drop(state);
-        if let Some(woken) = woken {
-            wake_all(woken);
+        if !state.waiting.is_empty() {
+            self.grant(state);
+        } else {
+            drop(state);
         }
+        batch.reverse();
         outcome
     }
 
@@ -227,10 +223,15 @@ impl<T, Aside> Queue<T, Aside> {
         Wakeup::register(&mut self.state.lock().receiver, waker);
     }
 
+    pub fn wake_receiver(&self) {
+        let receiver = self.state.lock().receiver.take();
+        wake_all(receiver);
+    }
+
     /// Takes the next item of the receiver's `batch`, which frees its place.
     #[inline]
-    pub fn pop(&self, batch: &mut VecDeque<T>) -> Option<T> {
-        let item = batch.pop_front()?;
+    pub fn pop(&self, batch: &mut Vec<T>) -> Option<T> {
+        let item = batch.pop()?;
         // Not an increment, which would make each pop wait for the last one's store.
         self.popped
             .store(self.taken.load(Ordering::Relaxed) - batch.len() as u64, Ordering::Relaxed);
@@ -261,6 +262,13 @@ impl<T, Aside> Queue<T, Aside> {
 
     pub fn is_closed(&self) -> bool {
         self.state.lock().closed
+    }
+
+    /// Whether it takes items, and none is queued or waiting for room.
+    #[inline]
+    pub fn is_open_and_empty(&self) -> bool {
+        let state = self.state.lock();
+        !state.closed && state.items.is_empty() && state.granted == 0
     }
 
     /// Items accepted and not popped.

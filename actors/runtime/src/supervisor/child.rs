@@ -121,7 +121,7 @@ impl<H: ActorHandle> Child<H> {
         member.vitals.state.lock().actor_type = Some(std::any::type_name::<F::Actor>);
         let limits = Limits { batch_size: 1024, background: 65_536, stop_within: STOP_WITHIN };
         let conduct = Conduct { limits, watcher };
-        let body = Blueprint { inbox, build: Box::new(move || factory.build()), conduct };
+        let body = Blueprint::new(inbox, Box::new(move || factory.build()), conduct);
         let settings = Settings {
             start_within: Some(START_WITHIN),
             stop_within: Some(STOP_WITHIN),

@@ -17,9 +17,10 @@ use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
 pub use self::scope::calls_until;
-pub(crate) use self::scope::limit as limit_in_scope;
+pub(crate) use self::scope::{has_deadline as has_deadline_in_scope, limit as limit_in_scope};
 use self::waits::Waits;
 use crate::clock;
+use crate::wake::Wakeup;
 
 const SHARDS: usize = 16;
 /// Deadlines this close together share one sweep.
@@ -88,7 +89,7 @@ impl Filed {
     fn new(limit: Option<Duration>, waker: &Waker) -> Self {
         let sweeper = VIRTUAL.get().unwrap_or(&REAL);
         let shard = &sweeper.shards[SHARD.with(|shard| *shard)];
-        let key = shard.0.lock().insert(waker.clone(), limit);
+        let key = shard.0.lock().insert(Wakeup::new(waker), limit);
         if let Some(limit) = limit {
             sweeper.ask(limit.min(Duration::from_secs(32)).as_micros() as u64 / 64);
         }
@@ -212,7 +213,7 @@ impl Sweeper {
             waits.next_deadline()
         });
         let next = deadlines.min();
-        to_wake.into_iter().for_each(Waker::wake);
+        to_wake.into_iter().for_each(|wakeup| _ = wakeup.wake());
         let gap = if self.is_virtual { Duration::ZERO } else { SWEEP_GAP };
         next.map(|next| next.max(clock::now() + gap))
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
+use crate::wake::Wakeup;
 use crate::{DeadlineId, Deadlines, clock};
 
 pub(super) struct Waits {
@@ -15,7 +16,7 @@ pub(super) struct Waits {
 }
 
 struct Wait {
-    waker: Waker,
+    waker: Wakeup,
     due: Due,
 }
 
@@ -34,7 +35,7 @@ impl Waits {
     }
 
     #[inline]
-    pub fn insert(&mut self, waker: Waker, limit: Option<Duration>) -> usize {
+    pub fn insert(&mut self, waker: Wakeup, limit: Option<Duration>) -> usize {
         let due = limit.map_or(Due::Never, |_| Due::Fresh(self.fresh.len()));
         let key = self.all.insert(Wait { waker, due });
         if let Some(limit) = limit {
@@ -44,7 +45,7 @@ impl Waits {
     }
 
     #[inline]
-    pub fn remove(&mut self, key: usize) -> Waker {
+    pub fn remove(&mut self, key: usize) -> Wakeup {
         let Wait { waker, due } = self.all.remove(key);
         match due {
             Due::Fresh(place) => {
@@ -60,7 +61,7 @@ impl Waits {
     }
 
     /// Dates the fresh waits, and adds those that are over to `to_wake`.
-    pub fn sweep(&mut self, to_wake: &mut Vec<Waker>) {
+    pub fn sweep(&mut self, to_wake: &mut Vec<Wakeup>) {
         if self.all.is_empty() {
             return *self = Self::new();
         }
@@ -78,11 +79,11 @@ impl Waits {
     /// Whether the wait is over. If not, `waker` is the one to wake when it is.
     pub fn poll(&mut self, key: usize, waker: &Waker) -> Poll<()> {
         let wait = &mut self.all[key];
-        wait.waker.clone_from(waker);
+        wait.waker.update(waker);
         if wait.due == Due::Passed { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    pub fn wakers(&self) -> impl Iterator<Item = Waker> {
+    pub fn wakers(&self) -> impl Iterator<Item = Wakeup> {
         self.all.iter().map(|(_, wait)| wait.waker.clone())
     }
 

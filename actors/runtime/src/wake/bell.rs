@@ -16,7 +16,7 @@ pub(crate) struct Bell {
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Activity {
-    /// How many times an actor has been polled.
+    /// How many times a cell has been polled.
     pub turns: AtomicU64,
     pub messages: AtomicU64,
     /// The address of the vitals of the actor being polled, or 0.
@@ -27,7 +27,7 @@ pub(crate) struct Activity {
 /// reused bell is harmless: its new attendant wakes the task like any other.
 pub(super) struct Pool(Mutex<Vec<&'static Bell>>);
 
-pub(super) struct Lease {
+pub(crate) struct Lease {
     pub bell: &'static Bell,
     pool: &'static Pool,
 }

@@ -1,10 +1,10 @@
-//! The part of a bell where other threads leave wakers.
+//! The part of a bell where other threads say whom to wake.
 
 use std::future::poll_fn;
 use std::mem;
 use std::task::{Poll, Waker};
 
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::{AtomicBool, Mutex, Ordering, Sleeper};
 
 #[derive(Default)]
 #[repr(C, align(128))]
@@ -13,14 +13,14 @@ pub(super) struct Door {
     state: Mutex<State>,
 }
 
-/// Holds at most one waker per waiting future, since each is taken from its slot to ring.
+/// Holds at most one sleeper per waiting future or cell, since each rings only once per wait.
 #[derive(Default)]
 #[repr(C)]
 struct State {
     /// Kept here, so that a lone ring moves one cache line between the threads.
-    first: Option<Waker>,
+    first: Option<Sleeper>,
     attendant: Attendant,
-    more: Vec<Waker>,
+    more: Vec<Sleeper>,
 }
 
 #[derive(Default)]
@@ -32,24 +32,26 @@ enum Attendant {
 }
 
 impl Door {
-    /// Has `waker` woken, and says whether the attendant was awake to do it.
-    pub fn ring(&self, waker: Waker) -> bool {
+    /// Has `sleeper` woken, and says whether the attendant was awake to do it.
+    pub fn ring(&self, sleeper: Sleeper) -> bool {
         let mut state = self.state.lock();
-        let to_wake = if matches!(state.attendant, Attendant::Absent) {
-            Some(waker)
-        } else {
-            match state.first {
-                None => state.first = Some(waker),
-                Some(_) => state.more.push(waker),
-            }
-            self.rung.store(true, Ordering::Relaxed);
-            match mem::replace(&mut state.attendant, Attendant::Awake) {
-                Attendant::Asleep(attendant) => Some(attendant),
-                _ => None,
-            }
+        if matches!(state.attendant, Attendant::Absent) {
+            drop(state);
+            sleeper.wake();
+            return false;
+        }
+        match state.first {
+            None => state.first = Some(sleeper),
+            Some(_) => state.more.push(sleeper),
+        }
+        self.rung.store(true, Ordering::Relaxed);
+        let Attendant::Asleep(attendant) = mem::replace(&mut state.attendant, Attendant::Awake)
+        else {
+            return true;
         };
         drop(state);
-        to_wake.map(Waker::wake).is_none()
+        attendant.wake();
+        false
     }
 
     /// A hint that [`Self::sleep`] would return at once.
@@ -58,7 +60,7 @@ impl Door {
     }
 
     /// Wakes what was left at the door. `spare` is an empty buffer to swap in.
-    pub fn answer(&self, spare: &mut Vec<Waker>) {
+    pub fn answer(&self, spare: &mut Vec<Sleeper>) {
         let mut state = self.state.lock();
         self.rung.store(false, Ordering::Relaxed);
         let first = state.first.take();
@@ -66,7 +68,7 @@ impl Door {
             mem::swap(&mut state.more, spare);
         }
         drop(state);
-        first.into_iter().chain(spare.drain(..)).for_each(Waker::wake);
+        first.into_iter().chain(spare.drain(..)).for_each(Sleeper::wake);
     }
 
     /// Waits until the door is rung. Whoever calls this is its attendant from then on.

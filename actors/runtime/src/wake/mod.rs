@@ -1,14 +1,15 @@
-//! Waking a task on another thread without a system call.
+//! Waking a cell without tokio's scheduler, and a task on another thread without a system call.
 //!
 //! tokio wakes another thread's task through its I/O driver or its shared queue, even if that
 //! thread is awake. So each actor thread has a [`Bell`], and a task that attends it. Other threads
-//! leave wakers there, and pay for a real wake-up only when the attendant has gone to sleep. A
+//! say there whom to wake, and pay for a real wake-up only when the attendant has gone to sleep. A
 //! tokio worker on which many tasks make calls gets one too.
 
 mod attendant;
 mod bell;
 mod caller;
 mod door;
+mod ready;
 mod spin;
 
 use std::cell::Cell;
@@ -16,20 +17,18 @@ use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
 
-pub(crate) use bell::Bell;
-use bell::{Lease, Pool};
+pub(crate) use bell::{Bell, Lease};
 pub(crate) use caller::await_answer;
+pub(crate) use ready::{CellWaker, Seat, next_ready};
 
-use crate::member::Vitals;
-
-static ACTOR_BELLS: Pool = Pool::new();
+static ACTOR_BELLS: bell::Pool = bell::Pool::new();
 
 thread_local! {
     /// Set on actor threads.
     static BELL: Cell<Option<&'static Bell>> = const { Cell::new(None) };
-    /// Identifies the task of the actor that is being polled.
-    static ACTOR_TASK: Cell<*const ()> = const { Cell::new(ptr::null()) };
-    /// Counts the tree's steps on a thread without a bell, which is the test kit's.
+    /// The cell that is being polled.
+    static POLLED: Cell<Option<Polled>> = const { Cell::new(None) };
+    /// Counts the tree's steps on this thread.
     static POLLS: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -38,7 +37,7 @@ pub(crate) fn polls() -> u64 {
     POLLS.get()
 }
 
-/// Lets the test kit see that the tree is still busy, though no actor is being polled.
+/// Lets the test kit see that the tree is still busy.
 #[inline]
 pub(crate) fn note_work() {
     POLLS.set(POLLS.get() + 1);
@@ -49,8 +48,13 @@ pub(crate) fn on_actor_thread() -> bool {
     BELL.get().is_some()
 }
 
-/// A bell for a new actor thread, and the task that the thread must run to attend it.
-pub(crate) fn new_actor_bell() -> (&'static Bell, impl Future<Output = ()> + Send) {
+/// A bell for a new actor thread.
+pub(crate) fn lease_bell() -> Lease {
+    ACTOR_BELLS.lease()
+}
+
+/// Makes this an actor thread until the future is dropped. Poll it before any cell.
+pub(crate) async fn attend(lease: Lease) {
     struct Installed(Lease);
 
     impl Drop for Installed {
@@ -59,78 +63,136 @@ pub(crate) fn new_actor_bell() -> (&'static Bell, impl Future<Output = ()> + Sen
         }
     }
 
-    let lease = ACTOR_BELLS.lease();
-    (lease.bell, async {
-        let installed = Installed(lease);
-        BELL.set(Some(installed.0.bell));
-        attendant::attend(installed.0.bell).await;
-    })
+    let installed = Installed(lease);
+    BELL.set(Some(installed.0.bell));
+    attendant::attend(installed.0.bell).await;
 }
 
-/// A waker, and the quickest way to it.
+/// Something to wake, once on its own thread.
+#[derive(Clone)]
+pub(crate) enum Sleeper {
+    Cell(Seat),
+    Task(Waker),
+}
+
+impl Sleeper {
+    #[inline(always)]
+    pub fn wake(self) {
+        match self {
+            Self::Cell(seat) => ready::schedule(seat),
+            Self::Task(waker) => waker.wake(),
+        }
+    }
+}
+
+impl Bell {
+    /// Wakes `sleeper`, and says whether its thread is another one, and awake.
+    #[inline(always)]
+    fn wake(&self, sleeper: Sleeper) -> bool {
+        if BELL.get().is_some_and(|own| ptr::eq(own, self)) {
+            sleeper.wake();
+            return false;
+        }
+        self.door.ring(sleeper)
+    }
+
+    /// Wakes those that other threads have asked for, without waiting for the attendant's turn.
+    pub fn answer(&self) {
+        if self.door.is_rung() {
+            self.door.answer(&mut Vec::new());
+        }
+    }
+}
+
+/// What a waker would wake, and the quickest way to that.
+#[derive(Clone)]
 pub(crate) struct Wakeup {
-    waker: Waker,
+    sleeper: Sleeper,
     bell: Option<&'static Bell>,
 }
 
 impl Wakeup {
     #[inline(always)]
     pub fn new(waker: &Waker) -> Self {
-        let bell = match BELL.get() {
-            // Any other waker may be a `block_on`'s, which would keep the attendant from running.
-            Some(bell) => (ACTOR_TASK.get() == waker.data()).then_some(bell),
-            None => caller::bell_for(waker),
-        };
-        Self { waker: waker.clone(), bell }
+        match (BELL.get(), POLLED.get()) {
+            (bell, Some(polled)) if polled.waker == waker.data() => {
+                Self { sleeper: Sleeper::Cell(polled.seat), bell }
+            }
+            // It may be a `block_on`'s, which would keep the attendant from running.
+            (Some(_), _) => Self { sleeper: Sleeper::Task(waker.clone()), bell: None },
+            (None, _) => {
+                Self { sleeper: Sleeper::Task(waker.clone()), bell: caller::bell_for(waker) }
+            }
+        }
     }
 
     #[inline(always)]
     pub fn register(slot: &mut Option<Self>, waker: &Waker) {
-        if !slot.as_ref().is_some_and(|known| known.waker.will_wake(waker)) {
-            *slot = Some(Self::new(waker));
+        match slot {
+            Some(known) => known.update(waker),
+            None => *slot = Some(Self::new(waker)),
         }
     }
 
-    /// Returns whether the task's thread is known to be another one, and awake.
+    #[inline(always)]
+    pub fn update(&mut self, waker: &Waker) {
+        if !matches!(&self.sleeper, Sleeper::Task(known) if known.will_wake(waker)) {
+            *self = Self::new(waker);
+        }
+    }
+
+    /// Returns whether the sleeper's thread is known to be another one, and awake.
     #[inline(always)]
     pub fn wake(self) -> bool {
-        match self.bell {
-            Some(bell) if !BELL.get().is_some_and(|own| ptr::eq(own, bell)) => {
-                bell.door.ring(self.waker)
-            }
-            _ => {
-                self.waker.wake();
-                false
-            }
-        }
+        let Some(bell) = self.bell else {
+            self.sleeper.wake();
+            return false;
+        };
+        bell.wake(self.sleeper)
     }
 }
 
-/// One poll of an actor.
-pub(crate) struct Turn(Option<&'static Bell>);
+/// The one cell that is ready, if `caller` is the waker of another that is being polled directly
+/// by the host.
+#[inline]
+pub(crate) fn only_other_ready(caller: &Waker) -> Option<(Seat, &'static Bell)> {
+    let polled =
+        POLLED.get().filter(|polled| polled.waker == caller.data() && !polled.is_nested)?;
+    ready::take_only(polled.seat).zip(BELL.get())
+}
+
+#[derive(Clone, Copy)]
+struct Polled {
+    seat: Seat,
+    /// What identifies its waker.
+    waker: *const (),
+    is_nested: bool,
+}
+
+/// One poll of a cell.
+pub(crate) struct Turn {
+    bell: &'static Bell,
+    /// The poll that this one is inside, and the address of its actor's vitals.
+    outer: (Option<Polled>, usize),
+}
 
 impl Turn {
+    /// `actor` is the address of its vitals.
     #[inline]
-    pub fn begin(actor: &Vitals, task: &Waker) -> Self {
-        let bell = BELL.get();
-        if let Some(Bell { activity, .. }) = bell {
-            ACTOR_TASK.set(task.data());
-            add(&activity.turns, 1);
-            activity.actor.store(ptr::from_ref(actor).addr(), Ordering::Relaxed);
-        } else {
-            note_work();
-        }
-        Self(bell)
+    pub fn begin(bell: &'static Bell, seat: Seat, waker: &Waker, actor: usize) -> Self {
+        let outer = (POLLED.get(), bell.activity.actor.load(Ordering::Relaxed));
+        POLLED.set(Some(Polled { seat, waker: waker.data(), is_nested: outer.0.is_some() }));
+        add(&bell.activity.turns, 1);
+        bell.activity.actor.store(actor, Ordering::Relaxed);
+        Self { bell, outer }
     }
 }
 
 impl Drop for Turn {
     #[inline]
     fn drop(&mut self) {
-        if let Some(bell) = self.0 {
-            bell.activity.actor.store(0, Ordering::Relaxed);
-            ACTOR_TASK.set(ptr::null());
-        }
+        POLLED.set(self.outer.0);
+        self.bell.activity.actor.store(self.outer.1, Ordering::Relaxed);
     }
 }
 
