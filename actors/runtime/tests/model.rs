@@ -72,7 +72,7 @@ fn model(test: impl Fn() + Send + Sync + 'static) {
 }
 
 fn filled<T>(capacity: usize, items: impl IntoIterator<Item = T>) -> Arc<Queue<T>> {
-    let queue = Arc::new(Queue::new(capacity, ()));
+    let queue = Arc::new(Queue::new(capacity));
     for item in items {
         assert!(send(&queue, item));
     }

@@ -5,7 +5,8 @@
 //! memory, and would poll the queue of orders for every data message.
 
 use std::cell::RefCell;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::ptr;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker, ready};
@@ -15,6 +16,7 @@ use actix::dev::{Envelope, EnvelopeProxy, ToEnvelope};
 use actix::{ActorContext, ActorState, Addr, Handler, Message};
 use actix_rt::ArbiterHandle;
 use futures_util::StreamExt;
+use futures_util::future::join;
 use slab::Slab;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::coop;
@@ -47,9 +49,9 @@ impl Host {
         let ((sender, arrivals), lease) = (mpsc::unbounded_channel(), wake::lease_bell());
         let bell = lease.bell;
         arbiter.spawn_fn(move || {
-            actix_rt::spawn(wake::attend(lease));
             fairness::begin(real_time);
-            actix_rt::spawn(Hosting(arrivals, bell));
+            // In one task, so that a cell is polled as soon as its bell has been answered.
+            actix_rt::spawn(join(wake::attend(lease), Hosting(arrivals, bell)));
         });
         Self { arrivals: sender, bell }
     }
@@ -84,23 +86,31 @@ impl Future for Hosting {
 
     fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
         let Self(arrivals, bell) = self.get_mut();
-        // Only some, so that a crowd of arrivals leaves the cells part of this task's budget.
-        for _ in 0..fairness::ROUND / 2 {
-            let Poll::Ready(Some(arrival)) = arrivals.poll_recv(task) else { break };
+        let is_idle = poll_cells(bell, task);
+        // The cells may have spent the whole budget.
+        let mut arrival = pin!(coop::unconstrained(poll_fn(|task| arrivals.poll_recv(task))));
+        for _ in 0..fairness::ROUND {
+            let Poll::Ready(Some(arrival)) = arrival.as_mut().poll(task) else { break };
             seat(arrival, bell);
+        }
+        if is_idle == Poll::Ready(false) {
             task.waker().wake_by_ref();
         }
-        for _ in 0..fairness::ROUND {
-            let Some(seat) = wake::next_ready(task.waker()) else { return Poll::Pending };
-            poll_cell(seat, bell);
-            ready!(fairness::make_way(bell, task));
-            if !coop::has_budget_remaining() {
-                break;
-            }
-        }
-        task.waker().wake_by_ref();
         Poll::Pending
     }
+}
+
+/// Polls a round of cells. Gives whether that was all of them, or `Pending` if it has yielded.
+fn poll_cells(bell: &'static Bell, task: &mut task::Context<'_>) -> Poll<bool> {
+    for _ in 0..fairness::ROUND {
+        let Some(seat) = wake::next_ready(task.waker()) else { return Poll::Ready(true) };
+        poll_cell(seat, bell);
+        ready!(fairness::make_way(bell, task));
+        if !coop::has_budget_remaining() {
+            break;
+        }
+    }
+    Poll::Ready(false)
 }
 
 impl Drop for Hosting {

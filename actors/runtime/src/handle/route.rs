@@ -67,7 +67,7 @@ impl<M: Send + 'static> Handle<M> {
 impl<M> Mailbox<M> {
     #[inline]
     pub fn routing(&self) -> Option<&Routing<M>> {
-        self.queue.aside.as_deref()
+        self.routing.as_deref()
     }
 
     /// The first mailbox with an actor that this one leads to.

@@ -32,8 +32,8 @@ pub(crate) struct Envelope<M> {
 
 #[repr(C)]
 pub(crate) struct Mailbox<M> {
-    /// A routed handle's queue takes nothing, and holds the routing.
-    pub queue: Queue<Envelope<M>, Option<Box<Routing<M>>>>,
+    /// A routed handle's queue takes nothing.
+    pub queue: Queue<Envelope<M>>,
     /// The actor's thread did not answer at its last stop, so nothing more will run or be answered.
     abandoned: AtomicBool,
     /// A handler has begun and not ended.
@@ -42,15 +42,18 @@ pub(crate) struct Mailbox<M> {
     discarding: AtomicBool,
     /// A dynamic child ends with its last handle.
     ends_with_handles: AtomicBool,
-    pub desk: OnceLock<Arc<dyn Visit<M>>>,
-    pub vitals: Vitals,
     handles: AtomicUsize,
+    pub vitals: Vitals,
+    // Every call reads these two, so they are far from all that a message writes.
+    pub routing: Option<Box<Routing<M>>>,
+    pub desk: OnceLock<Arc<dyn Visit<M>>>,
 }
 
 impl<M> Mailbox<M> {
     pub fn new(routing: Option<Box<Routing<M>>>) -> Self {
         Self {
-            queue: Queue::new(DEFAULT_CAPACITY, routing),
+            queue: Queue::new(DEFAULT_CAPACITY),
+            routing,
             abandoned: AtomicBool::new(false),
             in_hand: AtomicBool::new(false),
             discarding: AtomicBool::new(false),

@@ -11,13 +11,11 @@ use std::task::{Poll, Waker};
 use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering, Wakeup};
 
 #[repr(C)]
-pub(crate) struct Queue<T, Aside = ()> {
+pub(crate) struct Queue<T> {
     state: Mutex<State<T>>,
-    /// Anything that never changes. It takes up half of the gap.
-    pub aside: Aside,
     /// Keeps the receiver's counter off the cache lines that senders fight over, together with the
     /// rarely written fields at the end of the state.
-    _gap: [u8; 8],
+    _gap: [u8; 16],
     /// How many items the receiver has popped.
     popped: AtomicU64,
     /// What `popped` will be when the receiver has finished its batch.
@@ -57,8 +55,8 @@ pub(crate) enum NoRoom {
     Closed,
 }
 
-impl<T, Aside> Queue<T, Aside> {
-    pub fn new(capacity: usize, aside: Aside) -> Self {
+impl<T> Queue<T> {
+    pub fn new(capacity: usize) -> Self {
         Self {
             state: Mutex::new(State {
                 items: Vec::new(),
@@ -71,8 +69,7 @@ impl<T, Aside> Queue<T, Aside> {
                 waiting: BTreeMap::new(),
                 tickets: 0,
             }),
-            aside,
-            _gap: [0; 8],
+            _gap: [0; 16],
             popped: AtomicU64::new(0),
             taken: AtomicU64::new(0),
             offered: AtomicU64::new(0),

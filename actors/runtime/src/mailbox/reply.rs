@@ -4,7 +4,7 @@ use std::task::{Poll, Waker};
 use std::{fmt, mem};
 
 use crate::CallError;
-use crate::sync::{Arc, AtomicBool, Mutex, Ordering, Wakeup};
+use crate::sync::{Arc, Mutex, Wakeup};
 
 /// The way back to a caller. It can be kept, or passed to another actor, and answered later.
 ///
@@ -23,8 +23,6 @@ pub(crate) enum Dropped {
 }
 
 struct Slot<T> {
-    /// Lets a spinning caller watch for the answer without taking the lock.
-    filled: AtomicBool,
     state: Mutex<State<T>>,
 }
 
@@ -56,7 +54,6 @@ impl<T> Reply<T> {
     #[inline]
     pub(crate) fn pair() -> (Self, Answer<T>) {
         let slot = Arc::new(Slot {
-            filled: AtomicBool::new(false),
             state: Mutex::new(State { stage: Stage::Empty, caller: None }),
         });
         (Self(Some(slot.clone())), Answer(slot))
@@ -160,7 +157,6 @@ impl<T> Slot<T> {
         mem::forget(mem::replace(&mut state.stage, Stage::Filled(outcome)));
         let caller = state.caller.take();
         drop(state);
-        self.filled.store(true, Ordering::Relaxed);
         if let Some(caller) = caller {
             caller.wake();
         }
@@ -168,10 +164,11 @@ impl<T> Slot<T> {
 }
 
 impl<T> Answer<T> {
-    /// A hint that [`Self::poll`] is ready.
+    /// A hint that [`Self::poll`] is ready. It comes only once the other thread has let go of the
+    /// slot, so that the two do not fight over its cache line.
     #[inline]
     pub fn is_filled(&self) -> bool {
-        self.0.filled.load(Ordering::Relaxed)
+        Arc::strong_count(&self.0) == 1
     }
 
     #[inline(always)]
