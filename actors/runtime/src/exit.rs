@@ -100,7 +100,7 @@ pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, ExitReas
 }
 
 /// Runs the application's code. Whatever it touched is thrown away after a panic.
-#[inline]
+#[inline(always)]
 pub(crate) fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, ExitReason> {
     catch_unwind(AssertUnwindSafe(code)).map_err(ExitReason::panicked)
 }

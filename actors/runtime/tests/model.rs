@@ -54,6 +54,7 @@ mod sync {
     }
 }
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -97,7 +98,7 @@ fn sender(queue: &Arc<Queue<u32>>, items: &'static [u32]) -> JoinHandle<bool> {
 
 /// Receives `most` items, or fewer if the queue is closed.
 fn receive<T>(queue: &Queue<T>, most: usize) -> Vec<T> {
-    let (mut batch, mut received) = (Vec::new(), Vec::new());
+    let (mut batch, mut received) = (VecDeque::new(), Vec::new());
     while received.len() < most
         && (!batch.is_empty()
             || block_on(poll_fn(|task| queue.refill(&mut batch, Some(task.waker())))))

@@ -35,12 +35,12 @@ struct Place {
     after: u32,
 }
 
+/// Its members are linked in a ring, so the one before its head is the last.
 #[derive(Debug)]
 struct Queue {
     pace: Pace,
     clock: u32,
     head: u32,
-    tail: u32,
     /// Asleep or awake.
     members: u32,
 }
@@ -73,7 +73,7 @@ impl Line {
             self.clocks.len() as u32 - 1
         });
         let queue = *self.queue_of_pace.entry(pace).or_insert_with(|| {
-            let queue = Queue { pace, clock, head: NONE, tail: NONE, members: 0 };
+            let queue = Queue { pace, clock, head: NONE, members: 0 };
             let number = self.spare_queues.pop().unwrap_or(self.queues.len() as u32);
             self.heads.make_room_for(number as usize);
             set_or_push(&mut self.queues, number, queue);
@@ -110,7 +110,7 @@ impl Line {
         Some(self.queues[least as usize % (1 << INDEX_BITS)].head)
     }
 
-    /// The member after this one in its queue, or an index that is out of range.
+    /// The member after this one in its queue.
     #[inline]
     pub fn after(&self, index: u32) -> u32 {
         self.places[index as usize].after
@@ -120,14 +120,20 @@ impl Line {
     #[inline]
     pub fn step(&mut self, index: u32, step: impl FnOnce(u128) -> u128) {
         let place = &mut self.places[index as usize];
-        let Queue { pace, clock, tail, .. } = self.queues[place.queue as usize];
+        let Queue { pace, clock, head, .. } = self.queues[place.queue as usize];
         let now = &mut self.clocks[clock as usize];
         *now = place.time.max(*now);
         place.time += step(pace.stride);
         let (is_late, Place { queue, awake, .. }) = (*now >= LATE, *place);
-        if awake && tail != index {
-            self.unlink(index);
-            self.link_after(tail, index);
+        if awake {
+            if head != index {
+                self.unlink(index);
+                self.link_after(NONE, index);
+            }
+            // Turning the ring makes its head the last.
+            let Place { time, before, after, .. } = self.places[index as usize];
+            self.places[index as usize].time = time.max(self.places[before as usize].time);
+            self.queues[queue as usize].head = after;
         }
         self.enter(queue);
         if is_late {
@@ -162,12 +168,13 @@ impl Line {
         if std::mem::replace(&mut place.awake, true) {
             return;
         }
-        let Queue { pace, clock, head, tail, .. } = self.queues[place.queue as usize];
+        let Queue { pace, clock, head, .. } = self.queues[place.queue as usize];
         // Just ahead of those that are due now, or a short sleep would cost it a whole round.
         place.time = place.time.max(self.clocks[clock as usize].saturating_sub(pace.stride >> 20));
         let Place { time, queue, .. } = *place;
         let is_later = |other: u32| other != NONE && self.places[other as usize].time > time;
-        let mut before = if is_later(head) { NONE } else { tail };
+        let first = self.places.get(head as usize).filter(|first| first.time <= time);
+        let mut before = first.map_or(NONE, |first| first.before);
         while exact && is_later(before) {
             before = self.places[before as usize].before;
         }
@@ -175,32 +182,35 @@ impl Line {
         self.enter(queue);
     }
 
-    #[inline]
     fn unlink(&mut self, index: u32) {
         let Place { queue, before, after, .. } = self.places[index as usize];
-        self.connect(queue, before, after);
+        self.connect(before, after);
+        let head = &mut self.queues[queue as usize].head;
+        if *head == index {
+            *head = if after == index { NONE } else { after };
+        }
     }
 
     /// Also makes the member no earlier than the one before it, so that a queue stays in order.
-    #[inline]
     fn link_after(&mut self, before: u32, index: u32) {
-        let queue = self.places[index as usize].queue;
-        let head = self.queues[queue as usize].head;
-        let (time, after) =
-            self.places.get(before as usize).map_or((0, head), |place| (place.time, place.after));
-        let place = &mut self.places[index as usize];
-        place.time = place.time.max(time);
-        self.connect(queue, before, index);
-        self.connect(queue, index, after);
+        let Place { time, queue, .. } = self.places[index as usize];
+        let (before, after) = match self.places.get(before as usize) {
+            Some(&Place { time: earliest, after, .. }) => {
+                self.places[index as usize].time = time.max(earliest);
+                (before, after)
+            }
+            None => match std::mem::replace(&mut self.queues[queue as usize].head, index) {
+                NONE => (index, index),
+                head => (self.places[head as usize].before, head),
+            },
+        };
+        self.connect(before, index);
+        self.connect(index, after);
     }
 
-    #[inline]
-    fn connect(&mut self, queue: u32, before: u32, after: u32) {
-        let queue = &mut self.queues[queue as usize];
-        *self.places.get_mut(before as usize).map_or(&mut queue.head, |place| &mut place.after) =
-            after;
-        *self.places.get_mut(after as usize).map_or(&mut queue.tail, |place| &mut place.before) =
-            before;
+    fn connect(&mut self, before: u32, after: u32) {
+        self.places[before as usize].after = after;
+        self.places[after as usize].before = before;
     }
 
     /// Enters a queue's head in the tournament.

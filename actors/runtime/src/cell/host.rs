@@ -67,9 +67,11 @@ impl Host {
 /// The task that polls a thread's cells. It ends with the thread.
 struct Hosting(mpsc::UnboundedReceiver<NewCell>, &'static Bell);
 
+/// A cell is taken from its seat while it is polled.
+type Cells = RefCell<Slab<Option<Box<Hosted>>>>;
+
 thread_local! {
-    /// A cell is taken from its seat while it is polled.
-    static CELLS: RefCell<Slab<Option<Box<Hosted>>>> = const { RefCell::new(Slab::new()) };
+    static CELLS: Cells = const { RefCell::new(Slab::new()) };
 }
 
 struct Hosted {
@@ -86,7 +88,7 @@ impl Future for Hosting {
 
     fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
         let Self(arrivals, bell) = self.get_mut();
-        let is_idle = poll_cells(bell, task);
+        let is_idle = CELLS.with(|cells| poll_cells(cells, bell, task));
         // The cells may have spent the whole budget.
         let mut arrival = pin!(coop::unconstrained(poll_fn(|task| arrivals.poll_recv(task))));
         for _ in 0..fairness::ROUND {
@@ -101,10 +103,10 @@ impl Future for Hosting {
 }
 
 /// Polls a round of cells. Gives whether that was all of them, or `Pending` if it has yielded.
-fn poll_cells(bell: &'static Bell, task: &mut task::Context<'_>) -> Poll<bool> {
+fn poll_cells(cells: &Cells, bell: &'static Bell, task: &mut task::Context<'_>) -> Poll<bool> {
     for _ in 0..fairness::ROUND {
         let Some(seat) = wake::next_ready(task.waker()) else { return Poll::Ready(true) };
-        poll_cell(seat, bell);
+        poll_cell(cells, seat, bell);
         ready!(fairness::make_way(bell, task));
         if !coop::has_budget_remaining() {
             break;
@@ -130,16 +132,14 @@ fn seat(NewCell { body, member, parent, orders }: NewCell, bell: &'static Bell) 
 }
 
 #[inline(always)]
-fn poll_cell(seat: Seat, bell: &'static Bell) {
-    let Some(mut hosted) = CELLS.with_borrow_mut(|cells| cells.get_mut(seat)?.take()) else {
-        return;
-    };
+fn poll_cell(cells: &Cells, seat: Seat, bell: &'static Bell) {
+    let Some(mut hosted) = cells.borrow_mut().get_mut(seat).and_then(Option::take) else { return };
     let _turn = Turn::begin(bell, seat, &hosted.waker, hosted.actor);
     // An actor's own panics are caught further in. This keeps any other from its neighbours.
     if guarded(|| hosted.poll()).unwrap_or(false) {
-        CELLS.with_borrow_mut(|cells| cells[seat] = Some(hosted));
+        cells.borrow_mut()[seat] = Some(hosted);
     } else {
-        CELLS.with_borrow_mut(|cells| cells.remove(seat));
+        cells.borrow_mut().remove(seat);
         let _ = guarded(|| drop(hosted));
     }
 }
@@ -154,13 +154,13 @@ pub(crate) fn give_turn_to_callee(caller: &Waker) {
         && fairness::may_poll_another()
         && let Some((seat, bell)) = wake::only_other_ready(caller)
     {
-        poll_cell(seat, bell);
+        CELLS.with(|cells| poll_cell(cells, seat, bell));
     }
 }
 
 impl Hosted {
     /// Gives whether the cell is still running.
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self) -> bool {
         let (mut context, mut task) =
             (CellContext { running: true }, task::Context::from_waker(&self.waker));

@@ -1,5 +1,6 @@
 //! The loop that gives an actor its messages, its hooks and the results of its background work.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
@@ -28,6 +29,7 @@ pub(super) async fn serve<A: Actor>(
     let mut slice = Slice::default();
     let mut in_batch = 0;
     loop {
+        let mut is_at_limit = false;
         if signals.attention.take() {
             attend(actor, cx).await;
             if let Some(reason) = cx.exit.take() {
@@ -36,17 +38,9 @@ pub(super) async fn serve<A: Actor>(
             if signals.stop.get() == Some(Stop::Pause) {
                 return Some(ExitReason::Shutdown);
             }
-            if cx.is_at_limit(conduct.limits.background) {
-                // The jobs may be waiting for whatever the end of a batch sets off.
-                if in_batch > 0 {
-                    in_batch = 0;
-                    let more = has_more(inbox, signals).await;
-                    let event = end_batch(actor, more, cx).await;
-                    conduct.watcher.note(event);
-                    signals.attention.set(true);
-                } else {
-                    cx.below_limit(conduct.limits.background).await;
-                }
+            is_at_limit = cx.is_at_limit(conduct.limits.background);
+            if is_at_limit && in_batch == 0 {
+                cx.below_limit(conduct.limits.background).await;
                 continue;
             }
         }
@@ -70,10 +64,19 @@ pub(super) async fn serve<A: Actor>(
             }
         } else {
             let more = has_more(inbox, signals).await;
-            if !more || in_batch == conduct.limits.batch_size {
+            // At the limit, the jobs may be waiting for whatever the end of a batch sets off.
+            if !more || in_batch == conduct.limits.batch_size || is_at_limit {
                 in_batch = 0;
-                let event = end_batch(actor, more, cx).await;
-                conduct.watcher.note(event);
+                if more {
+                    actor.batch_limit(cx).await;
+                } else {
+                    actor.emptied(cx).await;
+                    cx.restart_idle_timer();
+                }
+                conduct.watcher.note(if more { QueueEvent::BatchLimit } else { QueueEvent::Emptied });
+                if is_at_limit {
+                    signals.attention.set(true);
+                }
                 continue;
             }
         }
@@ -121,18 +124,6 @@ pub(super) async fn serve<A: Actor>(
     }
 }
 
-#[inline(always)]
-async fn end_batch<A: Actor>(actor: &mut A, more: bool, cx: &mut Context<A>) -> QueueEvent {
-    if more {
-        actor.batch_limit(cx).await;
-        QueueEvent::BatchLimit
-    } else {
-        actor.emptied(cx).await;
-        cx.restart_idle_timer();
-        QueueEvent::Emptied
-    }
-}
-
 #[inline]
 fn has_more<M: Send>(inbox: &mut Inbox<M>, signals: &Signals) -> impl Future<Output = bool> {
     poll_fn(|task| Poll::Ready(look(inbox, signals, task.waker()) == Poll::Ready(true)))
@@ -162,7 +153,7 @@ fn handle_plain<A: Actor>(
     actor: &mut A,
     cx: &mut Context<A>,
     mailbox: &Mailbox<A::Message>,
-    batch: &mut Vec<Envelope<A::Message>>,
+    batch: &mut VecDeque<Envelope<A::Message>>,
     end: StrideEnd<'_>,
 ) -> Option<Envelope<A::Message>> {
     loop {

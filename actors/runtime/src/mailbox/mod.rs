@@ -5,6 +5,7 @@ mod queue;
 mod reply;
 mod unhandled;
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
@@ -155,13 +156,12 @@ impl<M: Send + 'static> Member for Mailbox<M> {
 /// The receiving end of a mailbox. It outlives the actor's restarts; dropping it ends the mailbox.
 pub(crate) struct Inbox<M: Send + 'static> {
     pub mailbox: Arc<Mailbox<M>>,
-    /// The next message is last.
-    batch: Vec<Envelope<M>>,
+    batch: VecDeque<Envelope<M>>,
 }
 
 impl<M: Send + 'static> Inbox<M> {
     pub fn new() -> Self {
-        Self { mailbox: Arc::new(Mailbox::new(None)), batch: Vec::new() }
+        Self { mailbox: Arc::new(Mailbox::new(None)), batch: VecDeque::new() }
     }
 
     #[inline]
@@ -171,7 +171,7 @@ impl<M: Send + 'static> Inbox<M> {
 
     /// The mailbox, and the batch to pop from.
     #[inline]
-    pub fn parts(&mut self) -> (&Mailbox<M>, &mut Vec<Envelope<M>>) {
+    pub fn parts(&mut self) -> (&Mailbox<M>, &mut VecDeque<Envelope<M>>) {
         (&self.mailbox, &mut self.batch)
     }
 
@@ -187,11 +187,10 @@ impl<M: Send + 'static> Inbox<M> {
 
 impl<M: Send + 'static> Drop for Inbox<M> {
     fn drop(&mut self) {
-        self.batch.reverse();
         self.batch.extend(self.mailbox.queue.close_and_take());
         // An abandoned batch has been counted already.
         if !self.mailbox.is_abandoned() {
-            self.mailbox.discard(std::mem::take(&mut self.batch));
+            self.mailbox.discard(std::mem::take(&mut self.batch).into());
         }
         // An actor with a cell is ended by its supervisor.
         if self.mailbox.vitals.cell.get().is_none() {

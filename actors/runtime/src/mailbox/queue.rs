@@ -4,7 +4,7 @@
 //! pays for the lock once per batch. An item counts against the capacity until it is popped from
 //! that batch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::task::{Poll, Waker};
 
@@ -187,16 +187,22 @@ impl<T> Queue<T> {
         }
     }
 
-    /// Moves all that is queued into the empty `batch`, last first. `Ready(false)` means closed and
-    /// drained.
+    /// Moves all that is queued into the empty `batch`. `Ready(false)` means closed and drained.
     #[inline(never)]
-    pub fn refill(&self, batch: &mut Vec<T>, waker: Option<&Waker>) -> Poll<bool> {
+    pub fn refill(&self, batch: &mut VecDeque<T>, waker: Option<&Waker>) -> Poll<bool> {
         debug_assert!(batch.is_empty());
         self.offered.store(self.popped(), Ordering::Relaxed);
         let mut state = self.state.lock();
         let outcome = if !state.items.is_empty() {
             self.taken.store(state.accepted, Ordering::Relaxed);
-            mem::swap(&mut state.items, batch);
+            let is_alone = state.items.len() == 1;
+            if let Some(item) = state.items.pop_if(|_| is_alone) {
+                batch.push_back(item);
+            } else {
+                // Once the empty batch starts at its front, neither conversion copies.
+                batch.clear();
+                *batch = mem::replace(&mut state.items, mem::take(batch).into()).into();
+            }
             Poll::Ready(true)
         } else if state.closed {
             Poll::Ready(false)
@@ -208,10 +214,7 @@ impl<T> Queue<T> {
         };
         if !state.waiting.is_empty() {
             self.grant(state);
-        } else {
-            drop(state);
         }
-        batch.reverse();
         outcome
     }
 
@@ -227,8 +230,8 @@ impl<T> Queue<T> {
 
     /// Takes the next item of the receiver's `batch`, which frees its place.
     #[inline]
-    pub fn pop(&self, batch: &mut Vec<T>) -> Option<T> {
-        let item = batch.pop()?;
+    pub fn pop(&self, batch: &mut VecDeque<T>) -> Option<T> {
+        let item = batch.pop_front()?;
         // Not an increment, which would make each pop wait for the last one's store.
         self.popped
             .store(self.taken.load(Ordering::Relaxed) - batch.len() as u64, Ordering::Relaxed);

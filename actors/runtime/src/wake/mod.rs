@@ -178,7 +178,7 @@ pub(crate) struct Turn {
 
 impl Turn {
     /// `actor` is the address of its vitals.
-    #[inline]
+    #[inline(always)]
     pub fn begin(bell: &'static Bell, seat: Seat, waker: &Waker, actor: usize) -> Self {
         let outer = (POLLED.get(), bell.activity.actor.load(Ordering::Relaxed));
         POLLED.set(Some(Polled { seat, waker: waker.data(), is_nested: outer.0.is_some() }));
