@@ -1,11 +1,18 @@
 //! The data that the disk rows move, and where they put it.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tempfile::TempDir;
 
 pub type Events = Arc<[Vec<u8>]>;
+
+/// Made only if its row is run.
+pub type Input = Arc<LazyLock<Events, fn() -> Events>>;
+
+pub fn lazy(make: fn() -> Events) -> Input {
+    Arc::new(LazyLock::new(make))
+}
 
 /// 200-byte JSON events, each with a random id.
 pub fn json(count: usize) -> Events {
@@ -28,6 +35,12 @@ pub fn json(count: usize) -> Events {
 pub fn noise(count: usize, size: usize) -> Events {
     let mut random = fastrand::Rng::with_seed(2);
     (0..count).map(|_| (0..size).map(|_| random.u8(b'!'..)).collect()).collect()
+}
+
+pub fn as_lines(events: &[Vec<u8>]) -> Vec<u8> {
+    let mut text = events.join(&b'\n');
+    text.push(b'\n');
+    text
 }
 
 pub fn total_bytes(events: &Events) -> u64 {

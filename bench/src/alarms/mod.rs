@@ -23,9 +23,11 @@ pub fn rows() -> Vec<Row> {
     vec![
         Row::new("range", Some(2.0), || range::ours(&offsets(MILLION, range::SPAN)))
             .peer("BinaryHeap", || range::heap(&offsets(MILLION, range::SPAN))),
-        tenfold("range-10x", |count| range::ours(&offsets(count, range::SPAN))),
+        tenfold("range-10x", MILLION, |count| range::ours(&offsets(count, range::SPAN))),
         in_bulk("alarms", Some(2.0), SECOND),
-        tenfold("alarms-10x", |count| ours::in_bulk(Home::Memory, &offsets(count, SECOND))),
+        tenfold("alarms-10x", MILLION, |count| {
+            ours::in_bulk(Home::Memory, &offsets(count, SECOND))
+        }),
         // Only ours are spread over the day, which favours the peer.
         in_bulk("alarms-day", None, DAY),
         Row::new("alarms-single", None, || ours::singly(Home::Memory, &offsets(100_000, SECOND)))
@@ -46,9 +48,9 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-/// Ten million items beside our own one million, so a ratio under 0.67 is too steep a growth.
-fn tenfold(name: &'static str, run: fn(usize) -> Cost) -> Row {
-    Row::new(name, None, move || run(10 * MILLION)).slow().peer("ours at 1x", move || run(MILLION))
+/// Callboard at ten times `size` beside itself, so a ratio under 0.67 is too steep a growth.
+pub fn tenfold(name: &'static str, size: usize, run: fn(usize) -> Cost) -> Row {
+    Row::new(name, None, move || run(10 * size)).slow().peer("ours at 1x", move || run(size))
 }
 
 fn in_bulk(name: &'static str, target: Option<f64>, spread: Duration) -> Row {

@@ -1,60 +1,66 @@
 //! The rows that push, read and finish events through the disk.
 
 mod ours;
+mod paced;
 mod peers;
-
-use std::sync::{Arc, LazyLock};
+mod recovery;
 
 use callboard::BoxError;
 
-use self::peers::{QueueFile, Sqlite, SqliteSegments};
-use crate::events::{self, Events};
+use self::peers::{PlainFile, QueueFile, Sqlite, SqliteSegments};
+use crate::alarms::tenfold;
+use crate::events::{self, Events, Input, lazy};
 use crate::measure::{Cost, Row};
 
 const TASKS: usize = 256;
+const LIMIT: &str = "write and sync";
 
 pub fn rows() -> Vec<Row> {
     let bulk = lazy(|| events::json(200_000));
     let segments = bulk.clone();
-    vec![
+    let mut rows = vec![
         in_commits("queue-bulk", Some(2.0), bulk, 1000)
             .reference("sqlite with segments", move || {
                 peers::in_commits::<SqliteSegments>(&segments, 1000)
             }),
         in_commits("queue-single", Some(0.9), lazy(|| events::json(2000)), 1),
-        many_tasks("queue-many", Some(1.2), ours::many_tasks),
-        many_tasks("queue-lanes", None, ours::many_lanes),
+        many_tasks("queue-many", Some(1.2), |events| ours::many_tasks(events, 0)),
+        many_tasks("queue-lanes", None, ours::many_lanes).slow(),
         many_tasks("queue-ids", None, ours::with_ids),
         in_commits("queue-noise", None, lazy(|| events::noise(200_000, 200)), 1000),
         in_commits("queue-tiny", None, lazy(|| events::noise(400_000, 1)), 1000),
         in_commits("queue-huge", None, lazy(|| events::noise(100, 1_000_000)), 1),
-    ]
-}
-
-/// Made only if its row is run.
-type Input = Arc<LazyLock<Events, fn() -> Events>>;
-
-fn lazy(make: fn() -> Events) -> Input {
-    Arc::new(LazyLock::new(make))
+        tenfold("queue-10x", 200_000, |count| ours::backlog(&events::json(count))),
+        tenfold("lanes-10x", 5000, |idle| ours::many_tasks(&for_tasks(), idle)),
+        recovery::row(),
+    ];
+    rows.extend(paced::rows());
+    rows
 }
 
 fn in_commits(name: &'static str, target: Option<f64>, events: Input, each: usize) -> Row {
-    let [a, b, c] = [(); 3].map(|()| events.clone());
+    let [a, b, c, d] = [(); 4].map(|()| events.clone());
     Row::new(name, target, move || ours::in_commits(&a, each))
         .peer("queue-file", move || peers::in_commits::<QueueFile>(&b, each))
         .peer("sqlite", move || peers::in_commits::<Sqlite>(&c, each))
+        .reference(LIMIT, move || peers::in_commits::<PlainFile>(&d, each))
+}
+
+fn for_tasks() -> Events {
+    events::json(TASKS * 400)
 }
 
 fn many_tasks(name: &'static str, target: Option<f64>, ours: fn(&Events) -> Cost) -> Row {
-    let events = lazy(|| events::json(TASKS * 400));
-    let [a, b, c] = [(); 3].map(|()| events.clone());
+    let events = lazy(for_tasks);
+    let [a, b, c, d] = [(); 4].map(|()| events.clone());
     Row::new(name, target, move || ours(&a))
         .peer("queue-file", move || peers::many_tasks::<QueueFile>(&b))
         .peer("sqlite", move || peers::many_tasks::<Sqlite>(&c))
+        .reference(LIMIT, move || peers::many_tasks::<PlainFile>(&d))
 }
 
-/// Where the tasks of `queue-many` push.
-trait Sink: Clone + Send + 'static {
+/// Where tasks push.
+trait Sink: Clone + Send + Sync + 'static {
     /// Returns once `event` is on disk.
     fn store(&self, event: &[u8]) -> impl Future<Output = Result<(), BoxError>> + Send;
 }

@@ -7,43 +7,80 @@ use std::time::Instant;
 use callboard::BoxError;
 use callboard::delivery::{LaneHandle, Lines};
 use callboard::prelude::*;
+use futures_util::future::try_join_all;
 
 use super::{Sink, push_from_tasks};
 use crate::actors::setups::two_workers;
 use crate::events::{self, Events};
 use crate::measure::{Cost, check, nanos_each};
 
+type Handle = OutboxHandle<Lines>;
+
 pub fn in_commits(events: &Events, each: usize) -> Cost {
-    run(events, each, move |events, outbox| async move {
+    run(events, each, async move |events, outbox| {
+        let start = Instant::now();
         for commit in events.chunks(each) {
             outbox.push_all(commit).await?;
         }
-        Ok(())
+        finish(start, &events, &outbox).await
     })
 }
 
-pub fn many_tasks(events: &Events) -> Cost {
-    run(events, 1000, |events, outbox| async move { push_from_tasks(&events, outbox).await })
+/// Stores all of `events` before any is delivered.
+pub fn backlog(events: &Events) -> Cost {
+    run(events, 1000, async |events, outbox| {
+        let start = Instant::now();
+        outbox.pause().await?;
+        outbox.push_all(&events[..]).await?;
+        outbox.resume().await?;
+        finish(start, &events, &outbox).await
+    })
 }
 
-/// The same, with each event going to one of 5,000 lanes.
+/// Many tasks push to one lane, beside `idle` lanes that have been used once.
+pub fn many_tasks(events: &Events, idle: usize) -> Cost {
+    run(events, 1000, async move |events, outbox| {
+        for lanes in lanes(&outbox, idle).chunks(5000) {
+            try_join_all(lanes.iter().map(|lane| lane.push(""))).await?;
+        }
+        outbox.flush().await?;
+        // Their deliveries are saved with this, and not with the first push that is timed.
+        outbox.push("").await?;
+        let start = Instant::now();
+        push_from_tasks(&events, outbox.clone()).await?;
+        outbox.lane("").flush().await?;
+        Ok(nanos_each(start.elapsed(), events.len() as u64))
+    })
+}
+
+/// Each event goes to one of 5,000 lanes.
 pub fn many_lanes(events: &Events) -> Cost {
-    run(events, 1000, |events, outbox| async move {
-        let lanes = (0..5000).map(|n| outbox.lane(n.to_string())).collect();
-        push_from_tasks(&events, Spread(lanes)).await
+    run(events, 1000, async |events, outbox| {
+        let start = Instant::now();
+        push_from_tasks(&events, Spread(lanes(&outbox, 5000))).await?;
+        finish(start, &events, &outbox).await
     })
 }
 
-/// The same, with each event as its own id.
+/// Each event is its own id.
 pub fn with_ids(events: &Events) -> Cost {
-    run(
-        events,
-        1000,
-        |events, outbox| async move { push_from_tasks(&events, WithIds(outbox)).await },
-    )
+    run(events, 1000, async |events, outbox| {
+        let start = Instant::now();
+        push_from_tasks(&events, WithIds(outbox.clone())).await?;
+        finish(start, &events, &outbox).await
+    })
 }
 
-impl Sink for OutboxHandle<Lines> {
+fn lanes(outbox: &Handle, count: usize) -> Arc<[LaneHandle<Lines>]> {
+    (0..count).map(|n| outbox.lane(n.to_string())).collect()
+}
+
+async fn finish(start: Instant, events: &Events, outbox: &Handle) -> Cost {
+    outbox.flush().await?;
+    Ok(nanos_each(start.elapsed(), events.len() as u64))
+}
+
+impl Sink for Handle {
     async fn store(&self, event: &[u8]) -> Result<(), BoxError> {
         Ok(self.push(event).await?)
     }
@@ -59,7 +96,7 @@ impl Sink for Spread {
 }
 
 #[derive(Clone)]
-struct WithIds(OutboxHandle<Lines>);
+struct WithIds(Handle);
 
 impl Sink for WithIds {
     async fn store(&self, event: &[u8]) -> Result<(), BoxError> {
@@ -67,15 +104,11 @@ impl Sink for WithIds {
     }
 }
 
-fn run<F>(
-    events: &Events,
-    batch: usize,
-    push: impl FnOnce(Events, OutboxHandle<Lines>) -> F,
-) -> Cost
+/// Has `work` push `events`, and checks that the listener reads them all.
+pub fn run<F>(events: &Events, batch: usize, work: impl FnOnce(Events, Handle) -> F) -> Cost
 where
-    F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    F: Future<Output = Cost> + Send + 'static,
 {
-    let (folder, runtime) = (events::scratch()?, two_workers()?);
     let read = Arc::new(AtomicU64::new(0));
     let listener = {
         let read = read.clone();
@@ -84,16 +117,21 @@ where
             Outcome::Done
         }
     };
+    let cost = run_to(listener.into(), batch, |outbox| work(events.clone(), outbox))?;
+    check(read.load(Ordering::Relaxed), events::total_bytes(events)).map(|()| cost)
+}
+
+pub fn run_to<F>(lane: Lane, batch: usize, work: impl FnOnce(Handle) -> F) -> Cost
+where
+    F: Future<Output = Cost> + Send + 'static,
+{
+    let (folder, runtime) = (events::scratch()?, two_workers()?);
     let mut app = Supervisor::new("bench");
     let outbox = Outbox::at(folder.path().join("queue")).codec(Lines).batch(Batching::up_to(batch));
-    let outbox = app.child("queue", outbox.deliver_to(listener.clone()).catch_all(listener));
+    let outbox = app.child("queue", outbox.deliver_to(lane.clone()).catch_all(lane));
     let system = app.start().blocking()?;
-
-    let start = Instant::now();
-    runtime.block_on(runtime.spawn(push(events.clone(), outbox.clone())))??;
+    let cost = runtime.block_on(runtime.spawn(work(outbox.clone())))??;
     outbox.flush().blocking()?;
-    let time = start.elapsed();
     system.shutdown().blocking()?;
-    check(read.load(Ordering::Relaxed), events::total_bytes(events))?;
-    Ok(nanos_each(time, events.len() as u64))
+    Ok(cost)
 }

@@ -1,11 +1,14 @@
 //! The peers' queues. As in an outbox, a removal rides along with the next push's sync.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Instant, SystemTime};
 
 use callboard::BoxError;
 use callboard::store::queue::{ItemsBuilder, Packer, Segment};
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Sink, TASKS, push_from_tasks};
@@ -27,20 +30,35 @@ pub trait Queue: Sized + Send + 'static {
 
 pub fn in_commits<Q: Queue>(events: &Events, each: usize) -> Cost {
     run::<Q>(events, |queue| {
-        events.chunks(each).try_fold(0, |read, commit| {
+        let (start, mut read) = (Instant::now(), 0);
+        for commit in events.chunks(each) {
             queue.push(commit)?;
-            Ok(read + queue.drain()?)
-        })
+            read += queue.drain()?;
+        }
+        Ok((read, nanos_each(start.elapsed(), events.len() as u64)))
     })
 }
 
-/// The queue behind a thread that commits together whatever has arrived.
 pub fn many_tasks<Q: Queue>(events: &Events) -> Cost {
+    behind_a_thread::<Q, _>(events, async |events, sink| {
+        let start = Instant::now();
+        push_from_tasks(&events, sink).await?;
+        Ok(nanos_each(start.elapsed(), events.len() as u64))
+    })
+}
+
+/// Has `work` push `events` to a thread that commits together whatever has arrived.
+pub fn behind_a_thread<Q: Queue, F>(
+    events: &Events,
+    work: impl FnOnce(Events, Grouping) -> F,
+) -> Cost
+where
+    F: Future<Output = Cost> + Send + 'static,
+{
     let runtime = two_workers()?;
     run::<Q>(events, |queue| {
         let (sink, mut arrivals) = mpsc::channel(TASKS);
-        let events = events.clone();
-        let pushing = runtime.spawn(async move { push_from_tasks(&events, Grouping(sink)).await });
+        let pushing = runtime.spawn(work(events.clone(), Grouping(sink)));
         let (mut group, mut read) = (Vec::new(), 0);
         while arrivals.blocking_recv_many(&mut group, TASKS) > 0 {
             let (events, waiters): (Vec<_>, Vec<_>) = group.drain(..).unzip();
@@ -50,12 +68,12 @@ pub fn many_tasks<Q: Queue>(events: &Events) -> Cost {
                 .try_for_each(|waiter| waiter.send(()).map_err(|()| "a task left"))?;
             read += queue.drain()?;
         }
-        runtime.block_on(pushing)?.map(|()| read)
+        runtime.block_on(pushing)?.map(|cost| (read, cost))
     })
 }
 
 #[derive(Clone)]
-struct Grouping(mpsc::Sender<(Vec<u8>, oneshot::Sender<()>)>);
+pub struct Grouping(mpsc::Sender<(Vec<u8>, oneshot::Sender<()>)>);
 
 impl Sink for Grouping {
     async fn store(&self, event: &[u8]) -> Done {
@@ -65,14 +83,44 @@ impl Sink for Grouping {
     }
 }
 
-fn run<Q: Queue>(events: &Events, work: impl FnOnce(&mut Q) -> Done<u64>) -> Cost {
+/// `work` gives the size of what it has read, and its cost.
+fn run<Q: Queue>(events: &Events, work: impl FnOnce(&mut Q) -> Done<(u64, f64)>) -> Cost {
     let folder = events::scratch()?;
-    let mut queue = Q::open(&folder.path().join("queue"))?;
-    let start = Instant::now();
-    let read = work(&mut queue)?;
-    let time = start.elapsed();
-    check(read, events::total_bytes(events))?;
-    Ok(nanos_each(time, events.len() as u64))
+    let (read, cost) = work(&mut Q::open(&folder.path().join("queue"))?)?;
+    check(read, events::total_bytes(events)).map(|()| cost)
+}
+
+/// No queue, but the disk's limit: one write to blocks that the file already has, and a sync.
+pub struct PlainFile {
+    file: File,
+    end: u64,
+    undrained: u64,
+}
+
+impl PlainFile {
+    const LENGTH: u64 = 4 << 20;
+}
+
+impl Queue for PlainFile {
+    fn open(path: &Path) -> Done<Self> {
+        let file = File::create(path)?;
+        file.write_all_at(&vec![0; Self::LENGTH as usize], 0)?;
+        file.sync_all()?;
+        Ok(Self { file, end: 0, undrained: 0 })
+    }
+
+    fn push(&mut self, events: &[Vec<u8>]) -> Done {
+        let bytes = events.concat();
+        let size = bytes.len() as u64;
+        let at = if self.end + size > Self::LENGTH { 0 } else { self.end };
+        self.file.write_all_at(&bytes, at)?;
+        (self.end, self.undrained) = (at + size, self.undrained + size);
+        Ok(self.file.sync_data()?)
+    }
+
+    fn drain(&mut self) -> Done<u64> {
+        Ok(std::mem::take(&mut self.undrained))
+    }
 }
 
 pub struct QueueFile(queue_file::QueueFile);
@@ -111,6 +159,17 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
+    pub fn oldest(&self) -> Done<Vec<u8>> {
+        let select = "SELECT event FROM queue ORDER BY id LIMIT 1";
+        Ok(self.connection.query_row(select, [], |row| row.get(0))?)
+    }
+
+    /// Leaves its files as a SIGKILL would, with a log for the next opening to replay.
+    pub fn crash(self) -> Done {
+        self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        Ok(())
+    }
+
     fn read(&mut self, mut size: impl FnMut(&[u8]) -> Done<u64>) -> Done<u64> {
         let mut select =
             self.connection.prepare_cached("SELECT event FROM queue WHERE id > ? ORDER BY id")?;
@@ -128,9 +187,11 @@ impl Queue for Sqlite {
         let connection = Connection::open(path)?;
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             CREATE TABLE queue (id INTEGER PRIMARY KEY, event BLOB NOT NULL)",
+             CREATE TABLE IF NOT EXISTS queue (id INTEGER PRIMARY KEY, event BLOB NOT NULL)",
         )?;
-        Ok(Self { connection, finished: 0, last: 0 })
+        let last =
+            connection.query_row("SELECT ifnull(max(id), 0) FROM queue", [], |row| row.get(0))?;
+        Ok(Self { connection, finished: 0, last })
     }
 
     fn push(&mut self, events: &[Vec<u8>]) -> Done {

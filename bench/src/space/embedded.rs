@@ -8,6 +8,7 @@ use rusqlite::Connection;
 
 use super::{Event, events};
 use crate::actors::setups::two_workers;
+use crate::alarms::tenfold;
 use crate::events;
 use crate::measure::{Cost, Row, check, nanos_each};
 
@@ -19,16 +20,18 @@ struct Load {
     in_container: bool,
 }
 
+const USUAL: Load = Load { waiting: 100_000, each: 100, rounds: 500, in_container: false };
+
 pub fn rows() -> Vec<Row> {
     let row = |name, target, load| {
         Row::new(name, target, move || ours(load)).peer("sqlite", move || sqlite(load)).slow()
     };
-    let usual = Load { waiting: 100_000, each: 100, rounds: 500, in_container: false };
     vec![
-        row("space-local", Some(2.0), usual),
-        row("space-container", None, Load { in_container: true, ..usual }),
-        row("space-single", None, Load { each: 1, rounds: 1000, ..usual }),
-        row("space-large", None, Load { waiting: 600_000, ..usual }),
+        row("space-local", Some(2.0), USUAL),
+        row("space-container", None, Load { in_container: true, ..USUAL }),
+        row("space-single", None, Load { each: 1, rounds: 1000, ..USUAL }),
+        row("space-large", None, Load { waiting: 600_000, ..USUAL }),
+        tenfold("space-10x", 60_000, |waiting| ours(Load { waiting: waiting as u64, ..USUAL })),
     ]
 }
 

@@ -4,6 +4,7 @@ mod embedded;
 mod postgres;
 #[path = "../../../tests/system/postgres/server.rs"]
 mod server;
+mod unindexed;
 
 use callboard::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ struct Event {
 }
 
 pub fn rows() -> Vec<Row> {
-    embedded::rows().into_iter().chain(postgres::rows()).collect()
+    embedded::rows().into_iter().chain([unindexed::row()]).chain(postgres::rows()).collect()
 }
 
 /// The events with these ids, and priorities at random.

@@ -42,8 +42,8 @@ pub fn rows() -> Vec<Row> {
         let backlog = backlog.clone();
         move || work(&backlog.copy()?, load)
     };
-    let beside_sql = |name, load| {
-        Row::new(name, None, on(&ours, drain, load))
+    let beside_sql = |name, target, load| {
+        Row::new(name, target, on(&ours, drain, load))
             .peer("raw SQL", on(&sql, drain_sql, load))
             .slow()
     };
@@ -55,10 +55,10 @@ pub fn rows() -> Vec<Row> {
     vec![
         Row::new("space-postgres", Some(2.0), on(&ours, drain, all))
             .peer("apalis", on(&apalis, drain_apalis, part))
-            .reference("raw SQL", on(&sql, drain_sql, all))
             .slow(),
-        beside_sql("space-postgres-one", Load { each: 1, consumers: 1, count: 1000 }),
-        beside_sql("space-postgres-many", Load { each: 1, consumers: 100, count: 10_000 }),
+        beside_sql("space-postgres-limit", Some(0.5), Load { count: BACKLOG / 2, ..all }),
+        beside_sql("space-postgres-one", None, Load { each: 1, consumers: 1, count: 1000 }),
+        beside_sql("space-postgres-many", None, Load { each: 1, consumers: 100, count: 10_000 }),
         Row::new("space-postgres-write", None, on(&ours, write, writes))
             .peer("raw SQL", on(&sql, write_sql, writes))
             .slow(),

@@ -1,47 +1,41 @@
-//! The row that ships a file to an HTTP collector through the disk.
+//! The rows that ship a file to an HTTP collector through the disk.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+pub mod collector;
+
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::{LazyLock, mpsc};
+use std::process::Command;
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use callboard::BoxError;
 
-use crate::events;
+use self::collector::collect;
+use crate::events::{self, Events, Input, lazy};
 use crate::measure::{Cost, Row, check, nanos_each};
 
-const LINES: u64 = 200_000;
 const PATIENCE: Duration = Duration::from_secs(20);
 
-static INPUT: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    events::json(LINES as usize)
-        .iter()
-        .flat_map(|event| event.iter().chain(b"\n"))
-        .copied()
-        .collect()
-});
-
 pub fn rows() -> Vec<Row> {
-    vec![Row::new("ship", Some(10.0), || run(ours)).peer("syslog-ng", || run(syslog_ng)).slow()]
+    let row = |name, target, lines: Input| {
+        let same = lines.clone();
+        Row::new(name, target, move || run(&lines, ours))
+            .peer("syslog-ng", move || run(&same, syslog_ng))
+            .slow()
+    };
+    vec![
+        row("ship", Some(10.0), lazy(|| events::json(200_000))),
+        row("ship-tiny", None, lazy(|| events::noise(200_000, 1))),
+        row("ship-huge", None, lazy(|| events::noise(100, 1_000_000))),
+    ]
 }
 
-fn ours(folder: &Path, url: &str) -> Result<Command, BoxError> {
+/// It ships its standard input.
+pub fn ours(folder: &Path, url: &str) -> Result<Command, BoxError> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args([
-        "--as",
-        "callboard",
-        "ship",
-        "input",
-        "--store",
-        "store",
-        "--batch",
-        "1000",
-        "--to",
-        url,
-    ]);
+    command.args(["--as", "callboard", "ship", "--store", "store", "--batch", "1000", "--to", url]);
     command.current_dir(folder);
     Ok(command)
 }
@@ -55,7 +49,7 @@ fn syslog_ng(folder: &Path, url: &str) -> Result<Command, BoxError> {
     let here = folder.display();
     let settings = format!(
         r#"@version: 3.38
-        options {{ stats-freq(0); }};
+        options {{ stats-freq(0); log-msg-size(1048576); }};
         log {{
             source {{ file("{here}/input" flags(no-parse) log-fetch-limit(1000) log-iw-size(100000)); }};
             destination {{
@@ -81,21 +75,23 @@ fn syslog_ng(folder: &Path, url: &str) -> Result<Command, BoxError> {
 }
 
 /// Times a shipper from the start of its process until the collector has every line.
-fn run(shipper: fn(&Path, &str) -> Result<Command, BoxError>) -> Cost {
+fn run(lines: &Events, shipper: fn(&Path, &str) -> Result<Command, BoxError>) -> Cost {
     let folder = events::scratch()?;
-    let mut input = std::fs::File::create(folder.path().join("input"))?;
-    input.write_all(&INPUT)?;
+    let (path, text) = (folder.path().join("input"), events::as_lines(lines));
+    let (mut input, bytes) = (std::fs::File::create(&path)?, text.len());
+    input.write_all(&text)?;
     input.sync_all()?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
     let mut command = shipper(folder.path(), &format!("http://{address}/"))?;
     let (finished, has_finished) = mpsc::channel();
     let collector = thread::spawn(move || {
-        finished.send(listener.accept().and_then(|(socket, _)| collect(socket)))
+        let matches = |before: usize, body: &[u8]| text[before..].starts_with(body);
+        finished.send(collect(&listener, bytes, matches))
     });
 
     let start = Instant::now();
-    let mut process = command.stdin(Stdio::null()).spawn()?;
+    let mut process = command.stdin(std::fs::File::open(path)?).spawn()?;
     let collected = has_finished.recv_timeout(PATIENCE);
     let time = start.elapsed();
     process.kill()?;
@@ -103,32 +99,6 @@ fn run(shipper: fn(&Path, &str) -> Result<Command, BoxError>) -> Cost {
     // Frees the collector if the shipper never came.
     drop(TcpStream::connect(address));
     let _ = collector.join();
-    check(collected.map_err(|_| "the lines did not all arrive")??, INPUT.len() as u64)?;
-    Ok(nanos_each(time, LINES))
-}
-
-/// Answers requests until all lines have come, and gives how many bytes matched the input.
-fn collect(socket: TcpStream) -> io::Result<u64> {
-    socket.set_nodelay(true)?;
-    let (mut socket, mut body, mut received) = (BufReader::new(socket), Vec::new(), 0);
-    while received < INPUT.len() {
-        let mut length = 0;
-        for line in socket.by_ref().lines() {
-            match line?.to_ascii_lowercase().split_once(": ") {
-                Some(("content-length", value)) => {
-                    length = value.parse().map_err(io::Error::other)?
-                }
-                None if length > 0 => break,
-                _ => {}
-            }
-        }
-        body.resize(length, 0);
-        socket.read_exact(&mut body)?;
-        if body.is_empty() || !INPUT[received..].starts_with(&body) {
-            break;
-        }
-        received += length;
-        socket.get_mut().write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")?;
-    }
-    Ok(received as u64)
+    check(collected.map_err(|_| "the lines did not all arrive")??, bytes as u64)?;
+    Ok(nanos_each(time, lines.len() as u64))
 }
