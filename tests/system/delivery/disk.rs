@@ -177,9 +177,9 @@ fn damage(rig: &Rig, text: &[u8]) {
 
 #[test]
 fn damage_costs_only_the_items_that_it_hits_and_the_rest_of_their_batch_gets_new_keys() {
-    // A segment, every batch's bounds, the lane's record, and redb's own header.
+    // A segment, a batch's bounds, the start of the lane's record, and redb's own header.
     for (hit, lost) in
-        [(&b"precious"[..], 1), (b"\xa5nonce", 0), (b"\xa7settled", 0), (b"redb\x1a", 0)]
+        [(&b"precious"[..], 1), (b"\xa5Count", 0), (b"\x9d\x94\xa0\xcf", 0), (b"redb\x1a", 0)]
     {
         rig(async |rig| {
             let (items, events) =

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::record::encode;
+use super::record::{encode, encode_short};
 use super::{Bounds, Kind, LaneName, LaneRecord, Letter, QueueRecord};
 use crate::{Keyspace, StoreError, WriteBatch};
 
@@ -34,7 +34,7 @@ impl Changes {
 
     /// Adds one batch's bounds, in place of any with the same end.
     pub fn put_bounds(&mut self, lane: u64, bounds: &Bounds) {
-        self.put(Kind::Bounds.key(&[lane, bounds.end()]), encode(bounds));
+        self.put(Kind::Bounds.key(&[lane, bounds.end()]), encode_short(bounds));
     }
 
     /// Removes the bounds that end within `items`.
@@ -44,7 +44,7 @@ impl Changes {
 
     /// Sets a lane's record.
     pub fn put_record(&mut self, record: &LaneRecord) {
-        self.put(Kind::Record.key(&[record.name.id]), encode(record));
+        self.put(Kind::Record.key(&[record.name.id]), encode_short(record));
     }
 
     /// Sets the second copy of what a lane is. It must be stored with the lane's first items.

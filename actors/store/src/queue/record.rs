@@ -22,6 +22,7 @@ pub struct LaneName {
 }
 
 /// How far a lane has come. Its items are numbered from 0, and times are Unix milliseconds.
+// The order of the fields here, in its name and ledger, and in bounds, is part of the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LaneRecord {
@@ -165,7 +166,7 @@ pub enum Closed {
 
 impl Bounds {
     /// The disk space charged for one batch's bounds.
-    pub const CHARGE: u64 = charge(17, 52);
+    pub const CHARGE: u64 = charge(17, 32);
 
     /// The number after its last item.
     pub fn end(&self) -> u64 {
@@ -203,6 +204,11 @@ pub struct Letter {
 
 pub(super) fn encode(row: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(row).expect("numbers and strings always encode")
+}
+
+/// For the rows that every commit writes, most of whose bytes would be the names of their fields.
+pub(super) fn encode_short(row: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(row).expect("numbers and strings always encode")
 }
 
 /// A row that cannot be read is passed over like one that fails its checksum. It leaves a gap.
