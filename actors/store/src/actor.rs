@@ -99,6 +99,9 @@ impl Keeper {
             }
             Some(_) => {}
         }
+        // The writers have their answers, so none of them waits for this.
+        self.engine.tidy();
+        self.publish_health(cx);
     }
 
     fn sync(&mut self, cx: &mut Context<Self>) {

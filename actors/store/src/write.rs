@@ -2,6 +2,7 @@
 
 use std::ops::RangeBounds;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -17,9 +18,9 @@ pub const MAX_WRITE_BYTES: usize = 256 << 20;
 const CHANGE_OVERHEAD: usize = 64;
 
 /// The log holds these as they are, so they are part of the file's format.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Change {
-    Put(ByteBuf, ByteBuf),
+    Put(ByteBuf, Bytes),
     Delete(ByteBuf),
     /// From the first key up to, but not including, the second.
     DeleteRange(ByteBuf, ByteBuf),

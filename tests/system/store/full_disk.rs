@@ -41,7 +41,8 @@ fn a_store_that_filled_its_disk_drains_and_takes_writes_again() {
             let running = Running::start(disk.store()).await;
             for _ in 0..2 {
                 let count = fill(&running, size).await;
-                assert!(count as usize * size > MIB as usize, "only {count} rows of {size} fitted");
+                let taken = u64::from(count) * callboard::store::charge(4, size);
+                assert!(taken > MIB, "only {count} rows of {size} fitted");
                 drain(&running, count).await;
                 assert_eq!(running.rows.get("refused").await.unwrap(), None);
                 kit.advance(A_WHILE).await;

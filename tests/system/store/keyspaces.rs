@@ -32,7 +32,10 @@ fn random_batches_match_a_model_across_reopening() {
                         batch.delete(keyspace, key)
                     }
                     _ => {
-                        let value = vec![random.u8(..); random.usize(..6000)];
+                        // Some batches are too large for the log.
+                        let size =
+                            if random.u8(..25) == 0 { 300_000 } else { random.usize(..6000) };
+                        let value = vec![random.u8(..); size];
                         model.insert(key.clone(), value.clone());
                         batch.put(keyspace, key, value)
                     }
@@ -40,8 +43,7 @@ fn random_batches_match_a_model_across_reopening() {
             }
             let (which, from) = (random.usize(..2), vec![random.u8(..40)]);
             store.write(batch).blocking().unwrap();
-            let rows =
-                keyspaces[which].scan(from.clone().., ScanLimit::default()).blocking().unwrap();
+            let rows = keyspaces[which].scan(from.clone().., super::ALL).blocking().unwrap();
             assert!(rows.iter().map(|row| (&row.key, &row.value)).eq(models[which].range(from..)));
         }
     }

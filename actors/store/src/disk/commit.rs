@@ -1,7 +1,5 @@
 //! Getting changes into the log, and from there into the tables.
 
-use super::row::StoredRow;
-use super::tables::Step;
 use super::{Disk, LOGGABLE};
 use crate::fault::Fault;
 use crate::medium::PAGE;
@@ -34,14 +32,9 @@ impl Disk {
             return Ok(());
         }
         let commit = self.log.last + 1;
-        let steps = changes.iter().map(|change| match change {
-            Change::Put(key, value) => Step::Put(StoredRow { commit, key, value }),
-            Change::Delete(key) => Step::Delete(key),
-            Change::DeleteRange(start, end) => Step::DeleteRange(start, end),
-        });
+        changes.iter().for_each(|change| self.pending.apply(commit, change.clone()));
         self.state.checkpoint = commit;
-        let steps = self.pending.deletes().chain(self.pending.puts()).chain(steps);
-        self.tables.write(steps, &mut self.state)?;
+        self.tables.write(self.pending.steps(), &mut self.state)?;
         self.checkpointed()
     }
 
@@ -60,25 +53,31 @@ impl Disk {
         if self.log.is_empty() && !self.state_changed {
             return Ok(());
         }
-        let at_once = self.steps_at_once();
+        if self.short_of_room || self.is_tight(0) {
+            self.write_in_parts()?;
+        } else {
+            self.state.checkpoint = self.log.last;
+            self.tables.write(self.pending.steps(), &mut self.state)?;
+        }
+        self.checkpointed()
+    }
+
+    /// Each part frees pages for the next. After a crash between parts the log is replayed in full,
+    /// so it must be whole.
+    fn write_in_parts(&mut self) -> Result<(), Fault> {
+        self.log.sync()?;
+        let (at_once, mut left) = (self.steps_at_once(), self.pending.len());
         let (mut deletes, mut puts) = (self.pending.deletes().peekable(), self.pending.puts());
-        let mut left = self.pending.len();
-        if self.short_of_room || left > at_once {
-            // Each part frees pages for the next. After a crash between parts the log is replayed
-            // in full, so it must be whole.
-            self.log.sync()?;
-            while deletes.peek().is_some() {
-                let part = deletes.by_ref().take(at_once).inspect(|_| left -= 1);
-                self.tables.write(part, &mut self.state)?;
-            }
-            while left > at_once {
-                self.tables.write(puts.by_ref().take(at_once), &mut self.state)?;
-                left -= at_once;
-            }
+        while deletes.peek().is_some() {
+            let part = deletes.by_ref().take(at_once).inspect(|_| left -= 1);
+            self.tables.write(part, &mut self.state)?;
+        }
+        while left > at_once {
+            self.tables.write(puts.by_ref().take(at_once), &mut self.state)?;
+            left -= at_once;
         }
         self.state.checkpoint = self.log.last;
-        self.tables.write(deletes.chain(puts), &mut self.state)?;
-        self.checkpointed()
+        self.tables.write(puts, &mut self.state)
     }
 
     fn checkpointed(&mut self) -> Result<(), Fault> {

@@ -85,6 +85,11 @@ impl Log {
         Ok(())
     }
 
+    /// Whether the next commit would have to wait for a checkpoint, however small it is.
+    pub fn is_full(&self) -> bool {
+        self.next >= RECORDS.end - SPARE
+    }
+
     pub fn is_empty(&self) -> bool {
         self.next == RECORDS.start
     }

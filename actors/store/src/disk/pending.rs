@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included};
 use std::ops::{ControlFlow, Range};
 
+use bytes::Bytes;
+
 use super::ranges::Ranges;
 use super::row::StoredRow;
 use super::tables::{Reader, Step};
@@ -27,30 +29,31 @@ pub(super) struct Pending {
 
 struct Put {
     commit: u64,
-    value: Vec<u8>,
+    value: Bytes,
 }
 
-fn charge_of(key: &[u8], put: &Option<Put>) -> u64 {
-    put.as_ref().map_or(0, |put| charge(key.len().saturating_sub(PREFIX), put.value.len()))
+fn charge_of(key_len: usize, put: &Option<Put>) -> u64 {
+    put.as_ref().map_or(0, |put| charge(key_len.saturating_sub(PREFIX), put.value.len()))
 }
 
 impl Pending {
     pub fn apply(&mut self, commit: u64, change: Change) {
         let (key, put) = match change {
-            Change::Put(key, value) => (key, Some(Put { commit, value: value.into_vec() })),
+            Change::Put(key, value) => (key, Some(Put { commit, value })),
             Change::Delete(key) => (key, None),
             Change::DeleteRange(start, end) if start < end => {
                 let range = start.into_vec()..end.into_vec();
                 for (key, put) in self.rows.extract_if(&range.start..&range.end, |_, _| true) {
-                    self.charged -= charge_of(&key, &put);
+                    self.charged -= charge_of(key.len(), &put);
                 }
                 return self.deleted.insert(range);
             }
             Change::DeleteRange(..) => return,
         };
-        self.charged += charge_of(&key, &put);
-        self.charged -= self.rows.get(&key[..]).map_or(0, |old| charge_of(&key, old));
-        self.rows.insert(key.into_vec(), put);
+        self.charged += charge_of(key.len(), &put);
+        let key_len = key.len();
+        self.charged -=
+            self.rows.insert(key.into_vec(), put).map_or(0, |old| charge_of(key_len, &old));
     }
 
     /// How many steps it has.
@@ -58,18 +61,32 @@ impl Pending {
         self.deleted.len() + self.rows.len()
     }
 
+    /// In the order of their keys, so that each page is read and written once. No step undoes an
+    /// earlier one.
+    pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
+        let (mut ranges, mut rows) = (self.deleted.iter().peekable(), self.rows.iter().peekable());
+        std::iter::from_fn(move || {
+            let is_next =
+                |range: &Range<&[u8]>| rows.peek().is_none_or(|(key, _)| range.start <= &key[..]);
+            if let Some(range) = ranges.next_if(is_next) {
+                return Some(Step::DeleteRange(range.start, range.end));
+            }
+            Some(match rows.next()? {
+                (key, Some(Put { commit, value })) => {
+                    Step::Put(StoredRow { commit: *commit, key, value })
+                }
+                (key, None) => Step::Delete(key),
+            })
+        })
+    }
+
     pub fn deletes(&self) -> impl Iterator<Item = Step<'_>> {
-        let ranges = self.deleted.iter().map(|range| Step::DeleteRange(range.start, range.end));
-        let keys = self.rows.iter().filter(|(_, put)| put.is_none());
-        ranges.chain(keys.map(|(key, _)| Step::Delete(key)))
+        self.steps().filter(|step| !matches!(step, Step::Put(_)))
     }
 
     /// These come after the deletes.
     pub fn puts(&self) -> impl Iterator<Item = Step<'_>> {
-        self.rows.iter().filter_map(|(key, put)| {
-            let Put { commit, value } = put.as_ref()?;
-            Some(Step::Put(StoredRow { commit: *commit, key, value }))
-        })
+        self.steps().filter(|step| matches!(step, Step::Put(_)))
     }
 
     /// Whether a checkpoint would delete any row of the tables.

@@ -62,8 +62,8 @@ impl Disk {
         error
     }
 
-    /// Whether reading or opening has left something for a checkpoint to do.
+    /// Whether reading, opening or a commit has left something for a checkpoint to do.
     pub fn wants_checkpoint(&self) -> bool {
-        self.state_changed || self.read_in_vain > MOST_IN_VAIN
+        self.state_changed || self.log.is_full() || self.read_in_vain > MOST_IN_VAIN
     }
 }

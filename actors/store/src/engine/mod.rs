@@ -133,7 +133,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Stores what reading or opening has found, if the disk is in a state for it.
+    /// Makes a checkpoint that is due, if the disk is in a state for it.
     pub fn tidy(&mut self) {
         if !self.is_troubled() && self.disk().is_some_and(Disk::wants_checkpoint) {
             // A failure is logged, and shows in the store's health.
