@@ -29,7 +29,8 @@ pub(super) struct Commit {
     is_urgent: bool,
     save_is_timed: bool,
     retry_is_timed: bool,
-    in_flight: bool,
+    /// A write is in flight, or its pushes are being answered.
+    is_busy: bool,
     /// The last write was refused for its pushes, so the next goes without any.
     without_pushes: bool,
     /// The most pushes in a write. It halves when the store has no room for several, and doubles
@@ -110,7 +111,7 @@ impl Commit {
 impl OutboxActor {
     pub(super) async fn write(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
         let commit = &mut self.commit;
-        if commit.in_flight || !(std::mem::take(&mut commit.is_urgent) || self.stopping) {
+        if commit.is_busy || !(std::mem::take(&mut commit.is_urgent) || self.stopping) {
             return Ok(());
         }
         if commit.is_stuck {
@@ -160,9 +161,9 @@ impl OutboxActor {
         }
         let write =
             Write { ids: self.ids.write(ids, &mut changes), lanes, record: self.record, riders };
-        self.commit.in_flight = true;
+        self.commit.is_busy = true;
         cx.spawn(changes.write(), async move |this, result, cx| {
-            this.commit.in_flight = false;
+            this.commit.is_busy = false;
             let stored = match result {
                 Ok(()) => this.apply(write),
                 Err(error) => match this.revert(write, &error) {
@@ -170,16 +171,26 @@ impl OutboxActor {
                     Err(()) => return cx.fail(error),
                 },
             };
-            // The disk gets its next write first, and works while the pushers are woken.
-            Box::pin(this.advance(cx)).await;
             if !stored.is_empty() {
-                cx.spawn(
-                    async move { stored.into_iter().flatten().for_each(acknowledge) },
-                    async |_, (), _| {},
-                );
+                this.answer_before_next_write(stored, cx);
             }
+            Box::pin(this.advance(cx)).await;
         });
         Ok(())
+    }
+
+    /// Those who push again at once can then join that write. If it went first, they would be split
+    /// over the two after it, and each write costs a sync.
+    fn answer_before_next_write(&mut self, stored: Vec<Vec<Waiting>>, cx: &mut Context<Self>) {
+        self.commit.is_busy = true;
+        let answering = async move {
+            stored.into_iter().flatten().for_each(acknowledge);
+            tokio::task::yield_now().await;
+        };
+        cx.spawn(answering, async |this, (), cx| {
+            this.commit.is_busy = false;
+            Box::pin(this.advance(cx)).await;
+        });
     }
 
     /// Gives the pushes to acknowledge.
