@@ -135,9 +135,16 @@ impl<T: ?Sized> OpenBatch<T> {
         Self { rules, own: None, count: 0, bytes: 0, deadline: None }
     }
 
-    /// Adds an item of `size` bytes, and any batch that this closes to `ends`.
+    /// Adds an item of `size` bytes, and any batch that this closes to `ends`. Only the first item
+    /// of a batch asks for the time.
     #[inline]
-    pub fn push(&mut self, item: &T, size: usize, now: Instant, ends: &mut Vec<End>) {
+    pub fn push(
+        &mut self,
+        item: &T,
+        size: usize,
+        now: impl FnOnce() -> Instant,
+        ends: &mut Vec<End>,
+    ) {
         let batching = self.rules.batching;
         if self.bytes.saturating_add(size) > batching.most_bytes() {
             ends.extend(self.close(Closed::Bytes));
@@ -147,7 +154,7 @@ impl<T: ?Sized> OpenBatch<T> {
             ends.extend(self.close(Closed::Rule));
             cut = self.ask(item);
         }
-        self.deadline.get_or_insert_with(|| now + batching.age.min(LONGEST_AGE));
+        self.deadline.get_or_insert_with(|| now() + batching.age.min(LONGEST_AGE));
         (self.count, self.bytes) = (self.count + 1, self.bytes + size);
         if self.count >= batching.count {
             ends.extend(self.close(Closed::Count));

@@ -1,6 +1,7 @@
 //! The batcher on its own, in memory.
 
 use callboard::delivery::{Batched, Batcher, BatcherHandle, Closed, Cut};
+use futures_util::FutureExt;
 
 use super::*;
 
@@ -147,6 +148,19 @@ fn a_stop_delivers_what_is_held_and_what_cannot_be_delivered_is_handed_over() {
         );
         assert_eq!(notes.0.lock().unwrap().iter().filter(|batch| batch[0] == 200).count(), 1);
         assert_eq!(batcher.push(1).await.unwrap_err().why, "the batcher has stopped");
+    });
+}
+
+#[test]
+fn the_room_of_items_that_a_failure_gives_up_comes_back() {
+    testkit::run(async |kit| {
+        let batcher = Batcher::new().deliver_to(Batching::every(HOUR), Notes::default());
+        let batcher = batcher.cut_with(|item| if *item == 666 { panic!("a bug") } else { Cut::No });
+        let (_system, batcher) = start(batcher).await;
+        // As many as a route can hold.
+        push(&batcher, "", std::iter::repeat_n(1, (1 << 20) - 1).chain([666])).await;
+        kit.advance(secs(60)).await;
+        assert!(batcher.push(1).now_or_never().is_some_and(|pushed| pushed.is_ok()));
     });
 }
 

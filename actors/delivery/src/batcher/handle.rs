@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use callboard_runtime::{ActorHandle, CallError, Handle};
 
-use super::actor::{Message, Shared};
+use super::actor::Message;
+use super::routes::Shared;
 
 /// Pushes items to a [`Batcher`](super::Batcher).
 pub struct BatcherHandle<T> {
@@ -52,22 +53,21 @@ impl<T: Send + Sync + 'static> BatcherHandle<T> {
     /// Adds an item under `tag`. It waits, with no timeout, while that tag's listener is behind.
     pub async fn push_to(&self, tag: &str, item: T) -> Result<(), BatchError<T>> {
         let refuse = |item, why| Err(BatchError { item, tag: tag.into(), why });
-        let (known, route) = match (self.shared.routes.get_key_value(tag), &self.shared.catch_all) {
-            (Some((known, route)), _) => (known.clone(), route),
-            (None, Some(catch_all)) => (tag.into(), catch_all),
-            (None, None) => return refuse(item, "the tag has no route"),
+        let Some(label) = self.shared.label(tag) else {
+            return refuse(item, "the tag has no route");
         };
-        let room = route.room.clone().acquire_owned().await.expect("it is never closed");
-        match self
-            .actor
-            .tell(Message::Push(known, item, room))
-            .no_timeout()
-            .await
-            .map_err(|refused| refused.message)
-        {
-            Err(Message::Push(_, item, _)) => refuse(item, "the batcher has stopped"),
-            _ => Ok(()),
+        let room = &self.shared.routes[label.route].room;
+        // Awaiting a free permit would have tokio move the task every so often.
+        let room = match room.try_acquire() {
+            Ok(room) => room,
+            Err(_) => room.acquire().await.expect("it is never closed"),
+        };
+        let told = self.actor.tell(Message::Push(label, item)).no_timeout().await;
+        if let Err(Message::Push(_, item)) = told.map_err(|refused| refused.message) {
+            return refuse(item, "the batcher has stopped");
         }
+        room.forget();
+        Ok(())
     }
 
     /// Closes every open batch, and waits until the listeners have dealt with all that was held.

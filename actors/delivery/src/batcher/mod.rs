@@ -2,8 +2,8 @@
 
 mod actor;
 mod handle;
+mod routes;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -11,11 +11,13 @@ use std::time::Duration;
 
 use callboard_runtime::{Backoff, Child, IntoChild, Listener, Outcome, Restarts};
 use callboard_store::queue::Closed;
+use foldhash::HashMap;
 use futures_util::future::LocalBoxFuture;
 use parking_lot::Mutex;
 
-use self::actor::{BatcherActor, FINISH_WITHIN, Route, Shared};
+use self::actor::{BatcherActor, FINISH_WITHIN};
 pub use self::handle::{BatchError, BatcherHandle};
+use self::routes::{Route, Shared};
 use crate::batching::{OwnRule, Rules, own_rule};
 use crate::{Batching, Cut};
 
@@ -133,24 +135,30 @@ impl<T: Send + Sync + 'static> IntoChild<Self> for Batcher<T> {
     type Handle = BatcherHandle<T>;
 
     fn into_child(self) -> Child<BatcherHandle<T>> {
-        let Self { routes, own_rule, size, backoff, on_undelivered } = self;
-        let (mut checked, mut by_tag) = (backoff.check_pauses(), HashMap::new());
-        for (tag, batching, listener) in routes {
+        let Self { routes: declared, own_rule, size, backoff, on_undelivered } = self;
+        let (mut checked, mut routes, mut places) =
+            (backoff.check_pauses(), Vec::new(), HashMap::default());
+        for (place, (tag, batching, listener)) in declared.into_iter().enumerate() {
             checked = checked.and(batching.check());
             if batching.names_bytes() && size.is_none() {
                 checked = checked.and(Err("batching by bytes needs `size_by`".into()));
             }
-            let route = Route::new(Rules { batching, own: own_rule.clone() }, listener);
-            if by_tag.insert(tag.as_deref().map(Arc::from), Arc::new(route)).is_some() {
+            let name = tag.as_deref().map(Arc::<str>::from);
+            routes.push(Route::new(
+                name.clone(),
+                Rules { batching, own: own_rule.clone() },
+                listener,
+            ));
+            if places.insert(name, place).is_some() {
                 checked = checked.and(Err(format!(
                     "the route {:?} is declared twice",
                     tag.unwrap_or("*".into())
                 )));
             }
         }
-        let catch_all = by_tag.remove(&None);
-        let routes = by_tag.into_iter().filter_map(|(tag, route)| Some((tag?, route))).collect();
-        let shared = Arc::new(Shared { routes, catch_all, size, backoff, on_undelivered });
+        let catch_all = places.remove(&None);
+        let places = places.into_iter().filter_map(|(tag, place)| Some((tag?, place))).collect();
+        let shared = Arc::new(Shared { routes, places, catch_all, size, backoff, on_undelivered });
         let own = shared.clone();
         let child = Child::new(move || BatcherActor::new(own.clone()))
             .restarts(Restarts::forever())

@@ -61,7 +61,7 @@ impl Cutter {
             if let Some(route) = route {
                 let open = open.get_or_insert_with(|| OpenBatch::new(route.rules.clone()));
                 open.rules = route.rules.clone();
-                items.iter().for_each(|item| open.push(item, item.len(), now, &mut ends));
+                items.iter().for_each(|item| open.push(item, item.len(), || now, &mut ends));
             }
             ends.extend(open.as_mut().filter(|_| flush).and_then(|open| open.close(Closed::Flush)));
 
