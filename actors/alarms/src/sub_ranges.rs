@@ -4,6 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::{mem, vec};
 
+/// A part grows by this many items at a time. A vector that doubled would be copied again and again,
+/// each time to memory that the system has yet to supply.
+const CHUNK: usize = 256;
+
 /// Items by their offset into the span. They leave in that order, and ties in the order they came.
 pub(crate) struct SubRanges<E> {
     interval: u64,
@@ -22,12 +26,26 @@ pub(crate) struct SubRanges<E> {
 
 struct Part<E> {
     earliest: u64,
+    full: Vec<Vec<(u64, E)>>,
+    /// Those that came after the full chunks. It is empty only if the part is.
     items: Vec<(u64, E)>,
 }
 
 impl<E> Default for Part<E> {
     fn default() -> Self {
-        Self { earliest: u64::MAX, items: Vec::new() }
+        Self { earliest: u64::MAX, full: Vec::new(), items: Vec::new() }
+    }
+}
+
+impl<E> Part<E> {
+    fn iter(&self) -> impl Iterator<Item = &(u64, E)> {
+        self.full.iter().flatten().chain(&self.items)
+    }
+
+    fn into_items(self) -> Vec<(u64, E)> {
+        let mut all = Vec::with_capacity(self.full.len() * CHUNK + self.items.len());
+        self.full.into_iter().chain([self.items]).for_each(|chunk| all.extend(chunk));
+        all
     }
 }
 
@@ -69,6 +87,8 @@ impl<E> SubRanges<E> {
         let part = &mut self.parts[number];
         if part.items.is_empty() {
             self.occupied.push(Reverse(number));
+        } else if part.items.len() == CHUNK {
+            part.full.push(mem::replace(&mut part.items, Vec::with_capacity(CHUNK)));
         }
         part.earliest = part.earliest.min(offset);
         part.items.push((offset, item));
@@ -128,7 +148,7 @@ impl<E> SubRanges<E> {
 
     fn open_next(&mut self) {
         let Some(Reverse(number)) = self.occupied.pop() else { return };
-        let mut items = mem::take(&mut self.parts[number]).items;
+        let mut items = mem::take(&mut self.parts[number]).into_items();
         items.sort_by_key(|(offset, _)| *offset);
         (self.sorted, self.opened) = (items.into_iter(), number + 1);
     }
@@ -136,7 +156,7 @@ impl<E> SubRanges<E> {
     /// Each item and its offset, in order except within a sub-range.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &E)> {
         let late = self.late.iter().map(|((offset, _), item)| (*offset, item));
-        let rest = self.upcoming().iter().chain(self.parts.iter().flat_map(|part| &part.items));
+        let rest = self.upcoming().iter().chain(self.parts.iter().flat_map(Part::iter));
         late.chain(rest.map(|(offset, item)| (*offset, item)))
     }
 
@@ -144,7 +164,7 @@ impl<E> SubRanges<E> {
     pub fn rebuild(&mut self, interval: u64, mut keep: impl FnMut(&E) -> bool) {
         let Self { sorted, late, parts, .. } = mem::replace(self, Self::new(interval));
         let late = late.into_iter().map(|((offset, _), item)| (offset, item));
-        let all = sorted.chain(late).chain(parts.into_iter().flat_map(|part| part.items));
+        let all = sorted.chain(late).chain(parts.into_iter().flat_map(Part::into_items));
         all.filter(|(_, item)| keep(item)).for_each(|(offset, item)| self.push(offset, item));
     }
 }
