@@ -106,6 +106,15 @@ fn is_like(text: &str, pattern: &str) -> bool {
             if rest.next().is_none() {
                 return false;
             }
+            // The `%` takes at least the text up to where the pattern's next character is.
+            match after.clone().next() {
+                Some('%' | '_' | '\\') => {}
+                Some(plain) => match rest.as_str().find(plain) {
+                    Some(at) => *rest = rest.as_str()[at..].chars(),
+                    None => return false,
+                },
+                None => return true,
+            }
             (text, pattern) = (rest.clone(), after.clone());
         }
     }

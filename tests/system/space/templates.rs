@@ -175,6 +175,8 @@ fn a_pattern_has_two_wildcards_and_an_escape_and_a_prefix_has_none() {
             ("a_b", &[3, 4]),
             ("a\\_b", &[3]),
             ("%aab", &[5]),
+            ("%é", &[1]),
+            ("%a%b%", &[3, 4, 5]),
             ("a", &[]),
         ] {
             assert_eq!(

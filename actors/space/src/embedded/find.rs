@@ -1,12 +1,14 @@
 //! Finding the entries that a query means.
 
 use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, HashSet};
 use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_store::timeline::Stamp;
+use smallvec::SmallVec;
 
 use super::index::{Index, Shape};
 use super::stored::{Now, Place, State, Stored, micros};
@@ -21,6 +23,8 @@ use crate::{SpaceError, Terms, Value};
 const MOST_INDEXES: usize = 32;
 /// The most stretches of an index that are merged. Further lists of options are tested entry by entry.
 const MOST_STRETCHES: usize = 4096;
+/// A walk that goes on fetches up to this many entries from memory together.
+const LOOK_AHEAD: usize = 32;
 
 /// A consumer that is free, and waits for the entries of its partitions.
 pub(super) struct Contender {
@@ -153,13 +157,28 @@ impl Table {
             .enumerate()
             .filter_map(|(n, keys)| Some(Reverse((keys.next()?, n))))
             .collect();
-        while let Some(Reverse(((_, slot), n))) = heads.pop() {
-            if holds(&query.conditions, kind, &slots[slot], now)
-                && visit(slot, &slots[slot]).is_break()
-            {
-                return;
+        let mut in_order = std::iter::from_fn(|| {
+            let mut head = heads.peek_mut()?;
+            let Reverse(((_, slot), n)) = *head;
+            match stretches[n].next() {
+                Some(next) => *head = Reverse((next, n)),
+                None => drop(PeekMut::pop(head)),
             }
-            heads.extend(stretches[n].next().map(|next| Reverse((next, n))));
+            Some(slot)
+        });
+        let mut ahead = SmallVec::<u32, LOOK_AHEAD>::from_iter(in_order.next());
+        while !ahead.is_empty() {
+            if !query.conditions.is_empty() {
+                ahead.iter().for_each(|slot| slots[*slot].fetch_values());
+            }
+            for &slot in &ahead {
+                if holds(&query.conditions, kind, &slots[slot], now)
+                    && visit(slot, &slots[slot]).is_break()
+                {
+                    return;
+                }
+            }
+            ahead = in_order.by_ref().take(LOOK_AHEAD.min(2 * ahead.len())).collect();
         }
     }
 

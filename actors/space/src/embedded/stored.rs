@@ -114,6 +114,16 @@ impl Stored {
         }
     }
 
+    /// Brings its values into the processor's cache. Done for several entries in a row, the waits
+    /// for memory overlap.
+    pub fn fetch_values(&self) {
+        for value in self.values.iter() {
+            if let Value::Text(text) = value {
+                std::hint::black_box(text.bytes().next());
+            }
+        }
+    }
+
     /// What it counts for against the capacity.
     pub fn size(&self) -> u64 {
         let keys = [Some(&*self.id), self.route.as_deref(), self.group.as_deref()];
