@@ -57,7 +57,7 @@ impl<T: Send + Sync + 'static> BatcherHandle<T> {
             return refuse(item, "the tag has no route");
         };
         let room = &self.shared.routes[label.route].room;
-        // Awaiting a free permit would have tokio move the task every so often.
+        // Awaiting a free permit would have the task yield to tokio twice as often.
         let room = match room.try_acquire() {
             Ok(room) => room,
             Err(_) => room.acquire().await.expect("it is never closed"),
