@@ -4,6 +4,7 @@ mod actors;
 mod alarms;
 mod console;
 mod events;
+mod idle;
 mod lanes;
 mod measure;
 mod priority;
@@ -39,7 +40,8 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let outcome = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--as", "callboard", ..] => return callboard_cli::run(&arguments[1..]),
-        ["--as", "crowd", contender] => actors::crowd::run_here(contender),
+        ["--as", "crowd", contender, count] => actors::crowd::run_here(contender, count),
+        ["--as", "traced", row, contender] => actors::traced::run_here(row, contender),
         ["--as", "tree", contender] => actors::tree::run_here(contender),
         ["--as", "backlog", contender, count] => alarms::backlog::run_here(contender, count),
         _ => run(Options::parse()),
@@ -60,6 +62,7 @@ fn run(options: Options) -> Result<(), BoxError> {
         ship::rows(),
         lanes::rows(),
         console::rows(),
+        idle::rows(),
         alarms::rows(),
         priority::rows(),
         space::rows(),

@@ -10,6 +10,7 @@ use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{Stream, StreamExt};
 
 use crate::actors::setups::two_workers;
+use crate::alarms::tenfold;
 use crate::measure::{Cost, Row, check, nanos_each};
 
 const ITEMS: u64 = 2_000_000;
@@ -23,7 +24,7 @@ pub fn rows() -> Vec<Row> {
         beside("priority", Some(1.0), &[4, 10_000], plain),
         beside("priority-4", Some(1.0), &[4], plain),
         beside("priority-10k", Some(1.0), &[10_000], plain),
-        beside("priority-100k", None, &[100_000], plain),
+        tenfold("priority-10x", 10_000, |count| plain(count as u64)),
         beside("priority-distinct", None, &[10_000], |count| {
             let each = |all: Scheduler<_>, n| all.producer(format!("{n}"), n as f64, streamed());
             drain((1..=count).fold(Scheduler::new(), each).into_stream()?, ITEMS)

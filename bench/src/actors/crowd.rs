@@ -9,9 +9,10 @@ use kameo::actor::Spawn;
 
 use super::contenders::{Counter, Kameo, Ractor, RactorSum, Sum};
 use super::setups::two_workers;
+use crate::alarms::tenfold;
 use crate::measure::{Cost, Row, check, nanos_each};
 
-const ACTORS: u64 = 100_000;
+const ACTORS: &str = "100000";
 
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
@@ -19,15 +20,16 @@ fn started() {
     STARTED.fetch_add(1, Ordering::Relaxed);
 }
 
-pub fn rows() -> [Row; 2] {
+pub fn rows() -> [Row; 3] {
     let row = |name, figure| {
-        let run = |contender| move || apart(&["crowd", contender], figure);
+        let run = |contender| move || apart(&["crowd", contender, ACTORS], figure);
         Row::new(name, Some(3.0), run("callboard"))
             .peer("kameo", run("kameo"))
             .peer("ractor", run("ractor"))
             .slow()
     };
-    [row("spawn", 0), row("idle-memory", 1).unit("bytes")]
+    let ours = |count: usize| apart(&["crowd", "callboard", &count.to_string()], 0);
+    [row("spawn", 0), row("idle-memory", 1).unit("bytes"), tenfold("spawn-10x", 100_000, ours)]
 }
 
 /// Runs this program again, and gives one of the figures that it prints.
@@ -39,13 +41,13 @@ pub fn apart(arguments: &[&str], figure: usize) -> Cost {
 }
 
 /// Prints the time and the resident memory that each actor took, and exits.
-pub fn run_here(contender: &str) -> Result<(), BoxError> {
-    let (runtime, contender) = (two_workers()?, contender.to_owned());
+pub fn run_here(contender: &str, count: &str) -> Result<(), BoxError> {
+    let (runtime, contender, count) = (two_workers()?, contender.to_owned(), count.parse()?);
     runtime.block_on(runtime.spawn(async move {
         match &*contender {
             "kameo" => {
                 let parent = Sum::spawn(|| ());
-                measure(|_| async {
+                measure(count, |_| async {
                     Ok(Kameo(Sum::supervise(&parent, started as fn()).spawn().await))
                 })
                 .await
@@ -55,7 +57,7 @@ pub fn run_here(contender: &str) -> Result<(), BoxError> {
                 let spawn = || {
                     ractor::Actor::spawn_linked(None, RactorSum, started as fn(), parent.get_cell())
                 };
-                measure(|_| async { Ok(Ractor(spawn().await?.0)) }).await
+                measure(count, |_| async { Ok(Ractor(spawn().await?.0)) }).await
             }
             _ => {
                 let system = Supervisor::new("bench").start().await?;
@@ -64,24 +66,25 @@ pub fn run_here(contender: &str) -> Result<(), BoxError> {
                     Sum::default()
                 };
                 let spawner = system.spawner();
-                measure(|n| async move { Ok(spawner.spawn(&n.to_string(), factory)?) }).await
+                measure(count, |n| async move { Ok(spawner.spawn(&n.to_string(), factory)?) }).await
             }
         }
     }))?
 }
 
 async fn measure<C: Counter, F: Future<Output = Result<C, BoxError>>>(
+    count: u64,
     spawn: impl Fn(u64) -> F,
 ) -> Result<(), BoxError> {
     let (start, resident_before) = (Instant::now(), resident_bytes()?);
-    let mut actors = Vec::with_capacity(ACTORS as usize);
-    for n in 0..ACTORS {
+    let mut actors = Vec::with_capacity(count as usize);
+    for n in 0..count {
         actors.push(spawn(n).await?);
     }
-    while STARTED.load(Ordering::Relaxed) < ACTORS {
+    while STARTED.load(Ordering::Relaxed) < count {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
-    let time = nanos_each(start.elapsed(), ACTORS);
+    let time = nanos_each(start.elapsed(), count);
 
     // An idle actor has usually handled something, and keeps what that took.
     for (actor, n) in actors.iter().zip(0..) {
@@ -90,7 +93,7 @@ async fn measure<C: Counter, F: Future<Output = Result<C, BoxError>>>(
     for (actor, n) in actors.iter().zip(0..).step_by(100) {
         check(actor.add_and_get(0).await?, n)?;
     }
-    println!("{time} {}", (resident_bytes()? - resident_before) / ACTORS);
+    println!("{time} {}", (resident_bytes()? - resident_before) / count);
     // Stopping them all is not what is measured, and takes the peers seconds.
     std::process::exit(0)
 }

@@ -10,6 +10,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::setups::{one_thread, two_workers};
+use crate::alarms::tenfold;
 use crate::measure::{Cost, Row, check, nanos_each};
 
 const MESSAGES: u64 = 500_000;
@@ -39,6 +40,7 @@ pub fn rows() -> Vec<Row> {
         row("ring", Some(2.0), Shape::Ring(1000)),
         row("fan-in", Some(2.0), Shape::FanIn(100)),
         row("fan-out", Some(2.0), Shape::FanOut(100)),
+        tenfold("ring-10x", 1000, |size| ours(Shape::Ring(size))),
         row("fan-in-crowd", None, Shape::FanIn(10_000)),
         row("fan-out-crowd", None, Shape::FanOut(10_000)),
     ]

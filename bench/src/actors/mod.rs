@@ -4,6 +4,7 @@ mod contenders;
 pub mod crowd;
 mod graph;
 pub mod setups;
+pub mod traced;
 pub mod tree;
 mod work;
 
@@ -31,6 +32,7 @@ pub fn rows() -> Vec<Row> {
     rows.extend(crowd::rows());
     rows.extend(graph::rows());
     rows.push(tree::row());
+    rows.extend(traced::rows());
     rows.extend([
         row_of::<AsyncSum>("tell-async", None, Setup::OneThread, Work::Tells(1_000_000)),
         row_of::<AsyncSum>("tell-bulk-async", None, Setup::OneThread, Work::BulkTells(1 << 20)),

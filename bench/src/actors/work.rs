@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use callboard::BoxError;
 use futures_util::future::try_join_all;
+use tracing::{Instrument, info_span};
 
 use super::contenders::Counter;
 use crate::measure::{Cost, check, cpu_time, nanos_each};
@@ -29,6 +30,10 @@ pub enum Work {
 
 impl Work {
     pub async fn run<C: Counter>(self, counter: C, same_thread: bool) -> Cost {
+        self.time(counter, same_thread).instrument(info_span!("work")).await
+    }
+
+    async fn time<C: Counter>(self, counter: C, same_thread: bool) -> Cost {
         // Without this an unbounded mailbox would grow out of the cache before its actor ran.
         let must_yield = same_thread && !C::BOUNDED;
         counter.add_and_get(0).await?;
@@ -87,7 +92,7 @@ async fn share(
 ) -> Result<u64, BoxError> {
     let spawned = (0..tasks).map(|first| {
         let counter = counter.clone();
-        tokio::spawn(async move {
+        let send = async move {
             for n in (first..count).step_by(tasks as usize) {
                 if call {
                     counter.add_and_get(n).await?;
@@ -96,7 +101,8 @@ async fn share(
                 }
             }
             Ok::<_, BoxError>(())
-        })
+        };
+        tokio::spawn(send.instrument(info_span!("task")))
     });
     try_join_all(spawned).await?.into_iter().try_for_each(|done| done).map(|()| count)
 }

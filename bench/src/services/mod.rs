@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use callboard::BoxError;
 use callboard::prelude::*;
-use tokio::runtime::{Builder, Runtime};
 
+use crate::actors::setups::two_workers;
 use crate::measure::{Cost, Row, check, nanos_each};
 
 struct Calculator;
@@ -33,8 +33,9 @@ pub fn rows() -> Vec<Row> {
     [rpc::rows(), rest::rows(), local::rows()].into_iter().flatten().collect()
 }
 
-fn two_workers() -> std::io::Result<Runtime> {
-    Builder::new_multi_thread().worker_threads(2).enable_all().build()
+/// Half a megabyte that does not compress.
+fn large_text() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(512 << 10).collect()
 }
 
 /// Runs `work` against an endpoint with default settings.

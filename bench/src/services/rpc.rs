@@ -1,5 +1,6 @@
 //! Calls over one WebSocket, beside jsonrpsee.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,10 +13,9 @@ use jsonrpsee::server::{RpcModule, Server};
 use jsonrpsee::ws_client::{WsClient, WsClientBuilder};
 use jsonrpsee::{core::SubscriptionResult, rpc_params};
 
-use super::{CalculatorHandle, crowd, served, two_workers};
+use super::{CalculatorHandle, crowd, large_text, served, two_workers};
 use crate::measure::{Cost, Row, check, nanos_each};
 
-const LARGE: usize = 512 << 10;
 const ITEMS: u64 = 100_000;
 
 #[derive(Clone, Copy)]
@@ -81,6 +81,11 @@ fn json(url: &str, work: Work) -> Cost {
 }
 
 fn peer(work: Work) -> Cost {
+    jsonrpsee(async |address| drive(&format!("ws://{address}"), work).await)
+}
+
+/// Runs `work` against jsonrpsee's calculator, outside the runtime's workers.
+pub fn jsonrpsee(work: impl AsyncFnOnce(SocketAddr) -> Cost) -> Cost {
     let mut module = RpcModule::new(());
     module.register_method("calculator.add", |given, _, _| {
         given.parse().map(|(a, b): (u64, u64)| a + b)
@@ -100,9 +105,9 @@ fn peer(work: Work) -> Cost {
     )?;
     two_workers()?.block_on(async {
         let server = Server::builder().build("127.0.0.1:0").await?;
-        let url = format!("ws://{}", server.local_addr()?);
+        let address = server.local_addr()?;
         let _running = server.start(module);
-        drive(&url, work).await
+        work(address).await
     })
 }
 
@@ -169,7 +174,7 @@ async fn pipeline(url: &str) -> Cost {
 
 async fn echoes(echo: impl AsyncFn(String) -> Result<String, BoxError>) -> Cost {
     const CALLS: u64 = 100;
-    let text: String = std::iter::repeat_with(fastrand::alphanumeric).take(LARGE).collect();
+    let text = large_text();
     let start = Instant::now();
     for _ in 0..CALLS {
         check(u64::from(echo(text.clone()).await? == text), 1)?;

@@ -73,7 +73,11 @@ pub(super) async fn serve<A: Actor>(
                     actor.emptied(cx).await;
                     cx.restart_idle_timer();
                 }
-                conduct.watcher.note(if more { QueueEvent::BatchLimit } else { QueueEvent::Emptied });
+                conduct.watcher.note(if more {
+                    QueueEvent::BatchLimit
+                } else {
+                    QueueEvent::Emptied
+                });
                 if is_at_limit {
                     signals.attention.set(true);
                 }

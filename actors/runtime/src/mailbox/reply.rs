@@ -53,9 +53,8 @@ impl<T> Reply<T> {
 
     #[inline]
     pub(crate) fn pair() -> (Self, Answer<T>) {
-        let slot = Arc::new(Slot {
-            state: Mutex::new(State { stage: Stage::Empty, caller: None }),
-        });
+        let slot =
+            Arc::new(Slot { state: Mutex::new(State { stage: Stage::Empty, caller: None }) });
         (Self(Some(slot.clone())), Answer(slot))
     }
 
