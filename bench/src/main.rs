@@ -2,6 +2,7 @@
 
 mod actors;
 mod alarms;
+mod arrivals;
 mod console;
 mod events;
 mod idle;

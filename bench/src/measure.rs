@@ -84,6 +84,11 @@ impl Row {
     }
 }
 
+/// Callboard at ten times `size` beside itself, so a ratio under 0.67 is too steep a growth.
+pub fn tenfold(name: &'static str, size: usize, run: fn(usize) -> Cost) -> Row {
+    Row::new(name, None, move || run(10 * size)).slow().peer("ours at 1x", move || run(size))
+}
+
 pub struct Measured<'a> {
     row: &'a Row,
     medians: Vec<f64>,

@@ -10,8 +10,7 @@ use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{Stream, StreamExt};
 
 use crate::actors::setups::two_workers;
-use crate::alarms::tenfold;
-use crate::measure::{Cost, Row, check, nanos_each};
+use crate::measure::{Cost, Row, check, nanos_each, tenfold};
 
 const ITEMS: u64 = 2_000_000;
 

@@ -9,8 +9,7 @@ use kameo::actor::Spawn;
 
 use super::contenders::{Counter, Kameo, Ractor, RactorSum, Sum};
 use super::setups::two_workers;
-use crate::alarms::tenfold;
-use crate::measure::{Cost, Row, check, nanos_each};
+use crate::measure::{Cost, Row, check, nanos_each, tenfold};
 
 const ACTORS: &str = "100000";
 

@@ -10,8 +10,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::setups::{one_thread, two_workers};
-use crate::alarms::tenfold;
-use crate::measure::{Cost, Row, check, nanos_each};
+use crate::measure::{Cost, Row, check, nanos_each, tenfold};
 
 const MESSAGES: u64 = 500_000;
 

@@ -41,6 +41,10 @@ pub fn rows() -> Vec<Row> {
         row_of::<DirectSum>("direct-tokio", None, Setup::Tokio, Work::Calls(100_000)),
         row_of::<DirectSum>("direct-few", None, Setup::Tokio, few),
         row_of::<DirectSum>("direct-many", None, Setup::Tokio, many(256 * 1500)),
+        latency::<Sum>("latency-call", 50),
+        latency::<Sum>("latency-call-99", 99),
+        latency::<DirectSum>("latency-direct", 50),
+        latency::<DirectSum>("latency-direct-99", 99),
         row("call-blocking", None, Setup::PlainThread, Work::Calls(10_000)),
         row("tell-many", None, Setup::Tokio, Work::Tellers { tellers: 256, count: 256 * 4000 }),
         row("call-few", None, Setup::Tokio, few),
@@ -50,6 +54,10 @@ pub fn rows() -> Vec<Row> {
 
 fn row(name: &'static str, target: Option<f64>, setup: Setup, work: Work) -> Row {
     row_of::<Sum>(name, target, setup, work)
+}
+
+fn latency<A: Actor<Handle: Counter> + Default>(name: &'static str, percentile: usize) -> Row {
+    row_of::<A>(name, None, Setup::Tokio, Work::ArrivingCalls(percentile)).unit("µs").slow()
 }
 
 /// With `A` as Callboard's actor. The peers' stay as they are.

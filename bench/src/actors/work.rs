@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use tracing::{Instrument, info_span};
 
 use super::contenders::Counter;
+use crate::arrivals::Arrivals;
 use crate::measure::{Cost, check, cpu_time, nanos_each};
 
 const BULK: u64 = 256;
@@ -18,6 +19,8 @@ pub enum Work {
     Calls(u64),
     /// One call each millisecond. The cost is the process's CPU time.
     PacedCalls(u64),
+    /// One call each millisecond, from a new task. The cost is this percentile of their waits.
+    ArrivingCalls(usize),
     Callers {
         callers: u64,
         count: u64,
@@ -38,6 +41,7 @@ impl Work {
         let must_yield = same_thread && !C::BOUNDED;
         counter.add_and_get(0).await?;
         let (start, cpu_start) = (Instant::now(), cpu_time());
+        let mut lateness = None;
         let count = match self {
             Self::Tells(count) => {
                 for n in 0..count {
@@ -71,6 +75,16 @@ impl Work {
                 }
                 count
             }
+            Self::ArrivingCalls(percentile) => {
+                let shared = counter.clone();
+                let call = move |n| {
+                    let counter = shared.clone();
+                    async move { counter.add_and_get(n as u64).await.map(drop) }
+                };
+                let (origin, ends) = Arrivals::USUAL.run(call).await?;
+                lateness = Some(Arrivals::USUAL.lateness(origin, ends, percentile)?);
+                Arrivals::USUAL.count as u64
+            }
             Self::Callers { callers, count } => share(&counter, callers, count, true).await?,
             Self::Tellers { tellers, count } => share(&counter, tellers, count, false).await?,
         };
@@ -80,7 +94,7 @@ impl Work {
         } else {
             start.elapsed()
         };
-        Ok(nanos_each(spent, count))
+        Ok(lateness.unwrap_or(nanos_each(spent, count)))
     }
 }
 

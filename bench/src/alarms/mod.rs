@@ -11,7 +11,7 @@ use std::time::Duration;
 use callboard::BoxError;
 
 use self::ours::Home;
-use crate::measure::{Cost, Row, check};
+use crate::measure::{Cost, Row, check, tenfold};
 
 const MILLION: usize = 1_000_000;
 /// `DelayQueue` runs on the real clock, so its alarms are spread over a time that can be sat out.
@@ -46,11 +46,6 @@ pub fn rows() -> Vec<Row> {
             .peer("sqlite", || sqlite::set_and_fire(&offsets(2000, DAY), 1, 64)),
         backlog::row(),
     ]
-}
-
-/// Callboard at ten times `size` beside itself, so a ratio under 0.67 is too steep a growth.
-pub fn tenfold(name: &'static str, size: usize, run: fn(usize) -> Cost) -> Row {
-    Row::new(name, None, move || run(10 * size)).slow().peer("ours at 1x", move || run(size))
 }
 
 fn in_bulk(name: &'static str, target: Option<f64>, spread: Duration) -> Row {

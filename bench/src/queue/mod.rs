@@ -8,9 +8,8 @@ mod recovery;
 use callboard::BoxError;
 
 use self::peers::{PlainFile, QueueFile, Sqlite, SqliteSegments};
-use crate::alarms::tenfold;
 use crate::events::{self, Events, Input, lazy};
-use crate::measure::{Cost, Row};
+use crate::measure::{Cost, Row, tenfold};
 
 const TASKS: usize = 256;
 const LIMIT: &str = "write and sync";

@@ -3,12 +3,10 @@
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use callboard::BoxError;
 use callboard::prelude::*;
-use futures_util::future::try_join_all;
 use rustix::fs::{major, minor, sync};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -17,12 +15,13 @@ use tokio::task::spawn_blocking;
 
 use super::peers::{PlainFile, Queue, Sqlite, behind_a_thread};
 use super::{LIMIT, Sink, ours};
+use crate::arrivals::Arrivals;
 use crate::events::{self, Events};
 use crate::measure::{Cost, Row, check};
 use crate::ship::collector::{ANSWER, collect};
 
-const ARRIVALS: usize = 1000;
-const GAP: Duration = Duration::from_millis(1);
+const ARRIVALS: usize = Arrivals::USUAL.count;
+const GAP: Duration = Arrivals::USUAL.gap;
 /// Enough for a checkpoint, and slow enough that no two events share a commit.
 const DRIPS: usize = 220;
 const DRIP_GAP: Duration = Duration::from_millis(7);
@@ -45,7 +44,7 @@ pub fn rows() -> Vec<Row> {
 fn to_disk(name: &'static str, percentile: usize) -> Row {
     async fn wait(events: Events, sink: impl Sink, percentile: usize) -> Cost {
         let (origin, stored) = arrive(events, sink, GAP).await?;
-        lateness(origin, stored, percentile)
+        Arrivals::USUAL.lateness(origin, stored, percentile)
     }
     fn peer<Q: Queue>(percentile: usize) -> Cost {
         behind_a_thread::<Q, _>(&events::json(ARRIVALS), |all, sink| wait(all, sink, percentile))
@@ -71,7 +70,7 @@ fn to_collector(name: &'static str, percentile: usize) -> Row {
             check(received, bytes as u64).map(|()| heard)
         });
         let (origin, _) = arrive(events, sink, GAP).await?;
-        lateness(origin, collector.await??, percentile)
+        Arrivals::USUAL.lateness(origin, collector.await??, percentile)
     }
     fn peer<Q: Queue>(percentile: usize) -> Cost {
         let (listener, address) = listen()?;
@@ -113,30 +112,18 @@ impl<S: Sink> Sink for ThenPost<S> {
     }
 }
 
-/// Pushes each event from a task of its own. Gives when the first was due, and when each was stored.
+/// Pushes each event from a task of its own.
 async fn arrive(
     events: Events,
     sink: impl Sink,
     gap: Duration,
 ) -> Result<(Instant, Vec<Instant>), BoxError> {
-    let origin = Instant::now() + gap;
-    // tokio's timer would round each arrival to a millisecond.
-    let pushes = spawn_blocking(move || {
-        Vec::from_iter((0..events.len()).map(|n| {
-            let (events, sink) = (events.clone(), sink.clone());
-            thread::sleep((origin + gap * n as u32).saturating_duration_since(Instant::now()));
-            tokio::spawn(async move { sink.store(&events[n]).await.map(|()| Instant::now()) })
-        }))
-    });
-    Ok((origin, try_join_all(pushes.await?).await?.into_iter().collect::<Result<_, _>>()?))
-}
-
-/// In microseconds from when each event was due, so that a stall counts against all that it delays.
-fn lateness(origin: Instant, ends: Vec<Instant>, percentile: usize) -> Cost {
-    check(ends.len() as u64, ARRIVALS as u64)?;
-    let mut waits = Vec::from_iter((0..).zip(ends).map(|(n, end)| end - (origin + GAP * n)));
-    waits.sort();
-    Ok(waits[ARRIVALS * percentile / 100].as_secs_f64() * 1e6)
+    let arrivals = Arrivals { count: events.len(), gap };
+    let push = move |n: usize| {
+        let (events, sink) = (events.clone(), sink.clone());
+        async move { sink.store(&events[n]).await }
+    };
+    arrivals.run(push).await
 }
 
 /// What the whole device is sent for each event. The process's own count is no use, since it goes by

@@ -8,9 +8,8 @@ use rusqlite::Connection;
 
 use super::{Event, events};
 use crate::actors::setups::two_workers;
-use crate::alarms::tenfold;
 use crate::events;
-use crate::measure::{Cost, Row, check, nanos_each};
+use crate::measure::{Cost, Row, check, nanos_each, tenfold};
 
 #[derive(Clone, Copy)]
 struct Load {

@@ -134,10 +134,12 @@ impl<T> Turns<T> {
     #[inline]
     pub fn whose(&mut self) -> Option<(Seat, &mut T)> {
         let index = self.line.first()?;
-        // Reading the likely next member now hides its cache miss behind this one's work.
-        if let Some(Some(next)) = self.members.get(self.line.after(index) as usize) {
-            std::hint::black_box(next.serial);
-        }
+        // Reading ahead in its queue now lets those cache misses overlap with this one's work.
+        let later = self.line.after(self.line.after(index));
+        std::hint::black_box((
+            self.line.after(later),
+            self.members[later as usize].as_ref().map(|member| member.serial),
+        ));
         let member = self.members[index as usize].as_mut()?;
         Some((Seat { index, serial: member.serial }, &mut member.value))
     }
