@@ -144,7 +144,12 @@ struct Ours(Node<OursHandle>);
 #[service]
 impl Ours {
     pub async fn take(&mut self, n: u64) {
-        pass_on(&mut self.0, n).await;
+        let (numbers, targets) = self.0.take(n);
+        for n in numbers {
+            for target in targets {
+                target.tell().take(n).await.expect("the actors outlive the work");
+            }
+        }
     }
 }
 

@@ -68,7 +68,7 @@ impl<'a, M, T> Call<'a, M, T> {
                 let limit = sender.timeout.limit;
                 Ok(Offered::Full(Box::pin(async move {
                     let mut sender = Sender::new(&mailbox);
-                    sender.detour = detour;
+                    *sender.detour = detour;
                     let call = Call { sender, message, answer, position: None }.timeout(patience);
                     let call = if patience.is_zero() { call.unless_full() } else { call };
                     Ok(Pending { timeout: Timeout::new(limit), ..call.send().await? })

@@ -1,6 +1,6 @@
 //! One sender's way into a mailbox.
 
-use std::iter;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
@@ -21,8 +21,9 @@ pub(super) struct Sender<'a, M> {
     pub mailbox: &'a Arc<Mailbox<M>>,
     pub timeout: Timeout,
     pub waits_for_room: bool,
-    /// All that is out of the ordinary, so that a plain send has one thing to check.
-    pub detour: Option<Detour>,
+    /// All that is out of the ordinary, so that a plain send has one thing to check. It is dropped by
+    /// hand, which keeps the sender's destructor small enough to inline.
+    pub detour: ManuallyDrop<Option<Detour>>,
 }
 
 #[derive(Default)]
@@ -35,7 +36,7 @@ impl<'a, M> Sender<'a, M> {
     #[inline(always)]
     pub fn new(mailbox: &'a Arc<Mailbox<M>>) -> Self {
         let timeout = Timeout::new(Some(DEFAULT_TIMEOUT));
-        Self { mailbox, timeout, waits_for_room: true, detour: None }
+        Self { mailbox, timeout, waits_for_room: true, detour: ManuallyDrop::new(None) }
     }
 
     pub fn attach(&mut self, metadata: Metadata) {
@@ -80,7 +81,7 @@ impl<'a, M> Sender<'a, M> {
 
     /// Whether nothing about this send needs the mailbox: metadata, a timeout or a place in line.
     fn is_ordinary(&self) -> bool {
-        matches!(self.detour, None | Some(Detour { ticket: None, baggage: None }))
+        matches!(*self.detour, None | Some(Detour { ticket: None, baggage: None }))
             && self.timeout.limit.is_none_or(|limit| limit == DEFAULT_TIMEOUT)
             && !metadata::is_in_scope()
     }
@@ -97,7 +98,7 @@ impl<'a, M> Sender<'a, M> {
             self.mailbox.queue.push(ticket, waker, |queue, room| fill(queue, room, baggage.take()));
         match (pushed, waker) {
             (Ok(accepted), _) => {
-                self.detour = None;
+                *self.detour = None;
                 Poll::Ready(Ok(accepted))
             }
             (Err(NoRoom::Closed), _) => Poll::Ready(Err(Refusal::Closed)),
@@ -165,6 +166,7 @@ impl<'a, M> Sender<'a, M> {
     }
 
     #[cold]
+    #[inline(never)]
     fn leave_line(&mut self) {
         if let Some(ticket) = self.detour.take().and_then(|detour| detour.ticket) {
             self.mailbox.queue.leave(ticket);
@@ -193,19 +195,20 @@ impl<M> Drop for Sender<'_, M> {
     fn drop(&mut self) {
         if self.detour.is_some() {
             self.leave_line();
-            // It is empty now. Saying so spares the destructor that would follow a second look.
-            std::mem::forget(self.detour.take());
         }
     }
 }
 
 const FINISHED: &str = "a send was polled after it had finished";
 
-/// Unlike `push`, this grows the queue first and then writes the envelope in place.
 #[inline(always)]
 fn append<M>(queue: &mut Vec<Envelope<M>>, message: &mut Option<M>, baggage: Option<Box<Baggage>>) {
-    queue
-        .extend(iter::once_with(|| Envelope { message: message.take().expect(FINISHED), baggage }));
+    // Once `push` is known to have room, the envelope is written in place and not by way of the stack.
+    while queue.len() == queue.capacity() {
+        std::hint::cold_path();
+        queue.reserve(1);
+    }
+    queue.push(Envelope { message: message.take().expect(FINISHED), baggage });
 }
 
 pub(super) fn spend_budget(task: &mut Context<'_>) {
