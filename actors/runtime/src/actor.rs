@@ -6,9 +6,10 @@ use crate::{ActorHandle, BoxError, Context, Direct, Inquiry, Report};
 
 /// State that handles one message at a time. [`service`](crate::service) implements this for you.
 ///
-/// An actor is built on its own thread by its factory and stays there unless it is
-/// [direct](Self::DIRECT), so neither it nor its futures need be `Send`. A panic in any method here, or in its destructor, is a failure: the
-/// supervisor builds a fresh value, which carries on with the same mailbox.
+/// An actor is built on its own thread by its factory, and stays there unless it is
+/// [direct](Self::DIRECT), so neither it nor its futures need be `Send`. A panic in any method here,
+/// or in its destructor, is a failure: the supervisor builds a fresh value, which carries on with
+/// the same mailbox.
 ///
 /// Only [`handle`](Self::handle) is required.
 #[allow(async_fn_in_trait, unused_variables)]

@@ -7,11 +7,6 @@ use std::time::Instant;
 /// Bytes set aside for headers at the first one.
 const USUAL_HEADERS: usize = 112;
 
-#[inline]
-pub(crate) fn is_in_scope() -> bool {
-    CURRENT.try_with(|_| ()).is_ok()
-}
-
 tokio::task_local! {
     pub(crate) static CURRENT: Metadata;
 }

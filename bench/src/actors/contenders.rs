@@ -1,5 +1,7 @@
 //! The same counting actor in each runtime.
 
+use std::sync::{Arc, Mutex};
+
 use callboard::{ActorHandle, BoxError, ServiceHandle, service};
 use kameo::actor::Spawn;
 
@@ -217,5 +219,27 @@ impl Counter for Kameo {
 impl Peer for Kameo {
     async fn start() -> Done<Self> {
         Ok(Self(Sum::spawn_with_mailbox(|| (), kameo::mailbox::bounded(1024))))
+    }
+}
+
+/// The limit: no actor, only the lock that any way of sharing the sum has to take.
+#[derive(Clone, Default)]
+pub struct Locked(Arc<Mutex<Sum>>);
+
+impl Counter for Locked {
+    const BOUNDED: bool = true;
+
+    async fn add(&self, n: u64) -> Done {
+        self.add_and_get(n).await.map(drop)
+    }
+
+    async fn add_and_get(&self, n: u64) -> Done<u64> {
+        Ok(self.0.lock().map_err(|_| "a holder panicked")?.add(n))
+    }
+}
+
+impl Peer for Locked {
+    async fn start() -> Done<Self> {
+        Ok(Self::default())
     }
 }

@@ -178,10 +178,13 @@ struct Actix(Node<actix::Addr<Self>>);
 
 impl Actix {
     async fn start(node: Node<actix::Addr<Self>>) -> Done<actix::Addr<Self>> {
-        Ok(actix::Actor::create(|context: &mut actix::Context<Self>| {
+        let address = actix::Actor::create(|context: &mut actix::Context<Self>| {
             context.set_mailbox_capacity(0);
             Self(node)
-        }))
+        });
+        // So that its start is not timed.
+        tokio::task::yield_now().await;
+        Ok(address)
     }
 }
 
@@ -247,7 +250,9 @@ type KameoRef = kameo::actor::ActorRef<Kameo>;
 
 impl Kameo {
     async fn start(node: Node<KameoRef>) -> Done<KameoRef> {
-        Ok(Self::spawn_with_mailbox(Self(node), kameo::mailbox::bounded(1024)))
+        let address = Self::spawn_with_mailbox(Self(node), kameo::mailbox::bounded(1024));
+        address.wait_for_startup().await;
+        Ok(address)
     }
 }
 

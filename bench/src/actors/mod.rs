@@ -10,7 +10,7 @@ mod work;
 
 use callboard::Actor;
 
-use self::contenders::{Actix, AsyncSum, Counter, DirectSum, Kameo, Ractor, Sum};
+use self::contenders::{Actix, AsyncSum, Counter, DirectSum, Kameo, Locked, Ractor, Sum};
 use self::setups::Setup;
 use self::work::Work;
 use crate::measure::Row;
@@ -69,4 +69,5 @@ where
         .peer("actix", move || setup.run_peer::<Actix>(work))
         .peer("ractor", move || setup.run_peer::<Ractor>(work))
         .peer("kameo", move || setup.run_peer::<Kameo>(work))
+        .reference("a mutex", move || setup.run_peer::<Locked>(work))
 }

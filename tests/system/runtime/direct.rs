@@ -62,6 +62,9 @@ fn only_a_plain_call_with_nothing_attached_runs_on_its_callers_thread() {
         until_idle(&ledger);
         assert_eq!(call.blocking(), Ok(home));
     }
+    until_idle(&ledger);
+    let deadline = std::time::Instant::now() + secs(60);
+    assert_eq!(callboard::calls_until(deadline, ledger.thread()).blocking(), Ok(home));
 }
 
 #[test]

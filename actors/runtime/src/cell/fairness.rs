@@ -1,9 +1,10 @@
 //! Sharing a thread, without reading the clock for every message.
 
-use std::cell::Cell;
 use std::mem;
 use std::pin::pin;
-use std::task::{self, Poll};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{self, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use crate::clock;
@@ -11,7 +12,7 @@ use crate::timeouts::Tick;
 use crate::wake::Bell;
 
 /// An actor's turn on its thread. The clock is read between strides of messages, which lengthen
-/// while there is time left. It is not read for a lone message, nor for a few that should be quick.
+/// while there is time left. It is not read for a first message, nor a first few that should be quick.
 #[derive(Default)]
 pub(super) struct Slice {
     messages: u32,
@@ -46,13 +47,14 @@ impl Slice {
     #[inline]
     pub fn stride(&mut self, waiting: usize) -> (usize, Tick) {
         let (messages, untimed) = (self.messages as usize, if self.quick { Self::FEW } else { 1 });
-        let stride = if self.since.is_none() && messages + waiting <= untimed {
-            waiting
+        let (stride, unwatched) = if self.since.is_none() && messages == 0 && waiting <= untimed {
+            (waiting, 1)
         } else {
             self.since.get_or_insert_with(clock::now);
-            (messages * messages).clamp(1, Self::LONGEST_STRIDE).min(waiting)
+            let stride = (messages * messages).clamp(1, Self::LONGEST_STRIDE);
+            (stride.min(waiting), Self::UNWATCHED_STRIDE)
         };
-        (stride, if stride > Self::UNWATCHED_STRIDE { Tick::soon() } else { Tick::unasked() })
+        (stride, if stride > unwatched { Tick::soon() } else { Tick::unasked() })
     }
 
     /// Notes a stride, which was given `tick`.
@@ -68,45 +70,72 @@ impl Slice {
     }
 }
 
-/// How many cells are polled before the thread's other ready tasks.
-pub(super) const ROUND: usize = 64;
-
-thread_local! {
+/// When a thread's cells make way for its other tasks, timers and sockets. tokio looks at the last
+/// two only every 61 rounds while a task keeps waking itself.
+pub(super) struct Rounds {
     /// How many more cells may be polled before the clock is read.
-    static POLLS_LEFT: Cell<u8> = const { Cell::new(0) };
+    polls_left: u8,
     /// When the clock was last read, and when the cells last made way. Unset in virtual time.
-    static TIMES: Cell<Option<(Instant, Instant)>> = const { Cell::new(None) };
+    times: Option<(Instant, Instant)>,
+    way: Option<Arc<Way>>,
 }
 
-pub(super) fn begin(real_time: bool) {
-    POLLS_LEFT.set(0);
-    TIMES.set(real_time.then(|| (Instant::now(), Instant::now())));
+/// Woken once tokio has looked at the timers and sockets.
+struct Way {
+    is_made: AtomicBool,
+    host: Waker,
 }
 
-#[inline]
-pub(super) fn may_poll_another() -> bool {
-    POLLS_LEFT.get().checked_sub(1).map(|left| POLLS_LEFT.set(left)).is_some()
+impl Wake for Way {
+    fn wake(self: Arc<Self>) {
+        self.is_made.store(true, Ordering::Relaxed);
+        self.host.wake_by_ref();
+    }
 }
 
-/// Yields if the thread has not looked at its timers and sockets for a while. tokio looks only
-/// every 61 rounds while a task keeps waking itself.
-#[inline]
-pub(super) fn make_way(bell: &Bell, task: &mut task::Context<'_>) -> Poll<()> {
-    if may_poll_another() { Poll::Ready(()) } else { look_at_the_clock(bell, task) }
-}
-
-#[cold]
-fn look_at_the_clock(bell: &Bell, task: &mut task::Context<'_>) -> Poll<()> {
+impl Rounds {
+    /// How many cells are polled before the thread's other ready tasks.
+    pub const POLLS: usize = 64;
     const QUICK: Duration = Duration::from_micros(100);
     const LONGEST: Duration = Duration::from_millis(1);
-    POLLS_LEFT.set(3);
-    let Some((looked, made_way)) = TIMES.get() else { return Poll::Ready(()) };
-    let now = Instant::now();
-    if now < looked + QUICK {
-        POLLS_LEFT.set(31);
+
+    pub fn new(real_time: bool) -> Self {
+        Self {
+            polls_left: 0,
+            times: real_time.then(|| (Instant::now(), Instant::now())),
+            way: None,
+        }
     }
-    bell.answer();
-    let is_due = now > made_way + LONGEST;
-    TIMES.set(Some((now, if is_due { now } else { made_way })));
-    if is_due { pin!(tokio::task::yield_now()).poll(task) } else { Poll::Ready(()) }
+
+    /// While this holds the host must do nothing, since any other wake-up would cut its yield short.
+    #[inline]
+    pub fn is_making_way(&mut self) -> bool {
+        self.way.take_if(|way| way.is_made.load(Ordering::Relaxed));
+        self.way.is_some()
+    }
+
+    /// Notes a poll, and yields if it is time to.
+    #[inline]
+    pub fn make_way(&mut self, bell: &Bell, task: &task::Context<'_>) -> Poll<()> {
+        let Some(left) = self.polls_left.checked_sub(1) else {
+            return self.look_at_the_clock(bell, task.waker());
+        };
+        self.polls_left = left;
+        Poll::Ready(())
+    }
+
+    #[cold]
+    fn look_at_the_clock(&mut self, bell: &Bell, host: &Waker) -> Poll<()> {
+        let Some((looked, made_way)) = &mut self.times else { return Poll::Ready(()) };
+        let now = Instant::now();
+        self.polls_left = if now < mem::replace(looked, now) + Self::QUICK { 31 } else { 3 };
+        bell.answer();
+        if now < *made_way + Self::LONGEST {
+            return Poll::Ready(());
+        }
+        *made_way = now;
+        let way = Arc::new(Way { is_made: AtomicBool::new(false), host: host.clone() });
+        let waker = self.way.insert(way).clone().into();
+        pin!(tokio::task::yield_now()).poll(&mut task::Context::from_waker(&waker))
+    }
 }

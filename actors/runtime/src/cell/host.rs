@@ -4,30 +4,27 @@
 //! A cell has its own kind of actix context. The usual one would be a third of an idle actor's
 //! memory, and would poll the queue of orders for every data message.
 
-use std::cell::RefCell;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::ptr;
 use std::sync::Arc;
-use std::task::{self, Poll, Waker, ready};
+use std::task::{self, Poll, Waker};
 
 use actix::dev::channel::{self, AddressReceiver};
 use actix::dev::{Envelope, EnvelopeProxy, ToEnvelope};
 use actix::{ActorContext, ActorState, Addr, Handler, Message};
 use actix_rt::ArbiterHandle;
 use futures_util::StreamExt;
-use futures_util::future::join;
 use slab::Slab;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::coop;
 
-use super::{Body, Cell, MOST_QUESTIONS, fairness};
+use super::fairness::Rounds;
+use super::{Body, Cell, MOST_QUESTIONS};
 use crate::control::Parent;
 use crate::exit::guarded;
-use crate::mailbox::current_span;
 use crate::member::Member;
-use crate::wake::{self, Bell, CellWaker, Seat, Turn};
-use crate::{metadata, timeouts};
+use crate::wake::{self, Bell, CellWaker, Lease, Seat, Turn};
 
 /// Makes cells on one thread. Its queue holds at most the children that have been admitted.
 #[derive(Clone)]
@@ -49,9 +46,8 @@ impl Host {
         let ((sender, arrivals), lease) = (mpsc::unbounded_channel(), wake::lease_bell());
         let bell = lease.bell;
         arbiter.spawn_fn(move || {
-            fairness::begin(real_time);
-            // In one task, so that a cell is polled as soon as its bell has been answered.
-            actix_rt::spawn(join(wake::attend(lease), Hosting(arrivals, bell)));
+            let rounds = Rounds::new(real_time);
+            actix_rt::spawn(Hosting { arrivals, cells: Slab::new(), bell, rounds }.run(lease));
         });
         Self { arrivals: sender, bell }
     }
@@ -65,13 +61,11 @@ impl Host {
 }
 
 /// The task that polls a thread's cells. It ends with the thread.
-struct Hosting(mpsc::UnboundedReceiver<NewCell>, &'static Bell);
-
-/// A cell is taken from its seat while it is polled.
-type Cells = RefCell<Slab<Option<Box<Hosted>>>>;
-
-thread_local! {
-    static CELLS: Cells = const { RefCell::new(Slab::new()) };
+struct Hosting {
+    arrivals: mpsc::UnboundedReceiver<NewCell>,
+    cells: Slab<Box<Hosted>>,
+    bell: &'static Bell,
+    rounds: Rounds,
 }
 
 struct Hosted {
@@ -83,78 +77,63 @@ struct Hosted {
     actor: usize,
 }
 
-impl Future for Hosting {
-    type Output = ();
+impl Hosting {
+    async fn run(mut self, lease: Lease) {
+        // In this task, so that a cell is polled as soon as its bell has been answered.
+        let mut attendant = pin!(wake::attend(lease));
+        poll_fn(|task| {
+            if !self.rounds.is_making_way() {
+                let _ = attendant.as_mut().poll(task);
+                self.poll_cells(task);
+                self.seat_arrivals(task);
+            }
+            Poll::Pending
+        })
+        .await
+    }
 
-    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
-        let Self(arrivals, bell) = self.get_mut();
-        let is_idle = CELLS.with(|cells| poll_cells(cells, bell, task));
+    fn poll_cells(&mut self, task: &mut task::Context<'_>) {
+        for _ in 0..Rounds::POLLS {
+            let Some(seat) = wake::next_ready(task.waker()) else { return };
+            self.poll_cell(seat);
+            if self.rounds.make_way(self.bell, task).is_pending() {
+                return;
+            }
+            // The cells share this task's budget.
+            if !coop::has_budget_remaining() {
+                break;
+            }
+        }
+        task.waker().wake_by_ref();
+    }
+
+    #[inline(always)]
+    fn poll_cell(&mut self, seat: Seat) {
+        let Some(hosted) = self.cells.get_mut(seat) else { return };
+        let _turn = Turn::begin(self.bell, seat, &hosted.waker, hosted.actor);
+        // An actor's own panics are caught further in. This keeps any other from its neighbours.
+        if !guarded(|| hosted.poll()).unwrap_or(false) {
+            let _ = guarded(|| drop(self.cells.remove(seat)));
+        }
+    }
+
+    fn seat_arrivals(&mut self, task: &mut task::Context<'_>) {
         // The cells may have spent the whole budget.
-        let mut arrival = pin!(coop::unconstrained(poll_fn(|task| arrivals.poll_recv(task))));
-        for _ in 0..fairness::ROUND {
-            let Poll::Ready(Some(arrival)) = arrival.as_mut().poll(task) else { break };
-            seat(arrival, bell);
-        }
-        if is_idle == Poll::Ready(false) {
-            task.waker().wake_by_ref();
-        }
-        Poll::Pending
-    }
-}
-
-/// Polls a round of cells. Gives whether that was all of them, or `Pending` if it has yielded.
-fn poll_cells(cells: &Cells, bell: &'static Bell, task: &mut task::Context<'_>) -> Poll<bool> {
-    for _ in 0..fairness::ROUND {
-        let Some(seat) = wake::next_ready(task.waker()) else { return Poll::Ready(true) };
-        poll_cell(cells, seat, bell);
-        ready!(fairness::make_way(bell, task));
-        if !coop::has_budget_remaining() {
-            break;
+        let mut next = pin!(coop::unconstrained(poll_fn(|task| self.arrivals.poll_recv(task))));
+        for _ in 0..Rounds::POLLS {
+            let Poll::Ready(Some(arrival)) = next.as_mut().poll(task) else { return };
+            let NewCell { body, member, parent, orders } = arrival;
+            let woken = CellWaker::new(self.bell, self.cells.vacant_key());
+            let (waker, actor) = (woken.clone().into(), ptr::from_ref(member.vitals()).addr());
+            let cell = Cell::new(body, member, parent);
+            self.cells.insert(Box::new(Hosted { cell, orders, woken, waker, actor }));
         }
     }
-    Poll::Ready(false)
 }
 
 impl Drop for Hosting {
     fn drop(&mut self) {
-        let cells = CELLS.try_with(RefCell::take).unwrap_or_default();
-        cells.into_iter().for_each(|hosted| drop(guarded(|| drop(hosted))));
-    }
-}
-
-fn seat(NewCell { body, member, parent, orders }: NewCell, bell: &'static Bell) {
-    CELLS.with_borrow_mut(|cells| {
-        let woken = CellWaker::new(bell, cells.vacant_key());
-        let (waker, actor) = (woken.clone().into(), ptr::from_ref(member.vitals()).addr());
-        let cell = Cell::new(body, member, parent);
-        cells.insert(Some(Box::new(Hosted { cell, orders, woken, waker, actor })));
-    });
-}
-
-#[inline(always)]
-fn poll_cell(cells: &Cells, seat: Seat, bell: &'static Bell) {
-    let Some(mut hosted) = cells.borrow_mut().get_mut(seat).and_then(Option::take) else { return };
-    let _turn = Turn::begin(bell, seat, &hosted.waker, hosted.actor);
-    // An actor's own panics are caught further in. This keeps any other from its neighbours.
-    if guarded(|| hosted.poll()).unwrap_or(false) {
-        cells.borrow_mut()[seat] = Some(hosted);
-    } else {
-        cells.borrow_mut().remove(seat);
-        let _ = guarded(|| drop(hosted));
-    }
-}
-
-/// Polls the one ready cell now, inside the poll of the cell that has just called it. It would
-/// have come next anyway, and this way its caller need not wait and be woken.
-pub(crate) fn give_turn_to_callee(caller: &Waker) {
-    // The callee's hooks and jobs must not run under the caller's metadata, deadline or span.
-    if !metadata::is_in_scope()
-        && !timeouts::has_deadline_in_scope()
-        && current_span().is_none()
-        && fairness::may_poll_another()
-        && let Some((seat, bell)) = wake::only_other_ready(caller)
-    {
-        CELLS.with(|cells| poll_cell(cells, seat, bell));
+        self.cells.drain().for_each(|hosted| drop(guarded(|| drop(hosted))));
     }
 }
 

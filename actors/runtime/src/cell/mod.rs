@@ -20,7 +20,7 @@ use futures_util::future::LocalBoxFuture;
 pub use background::Task;
 pub use context::Context;
 use host::CellContext;
-pub(crate) use host::{Host, give_turn_to_callee};
+pub(crate) use host::Host;
 pub(crate) use incarnation::{Blueprint, Body, Conduct, Limits};
 
 use crate::control::{News, Order, Parent, Round, Stop};

@@ -14,7 +14,7 @@ use super::tell::timeout_setters;
 use super::{CallError, CallErrorKind, Refusal};
 use crate::mailbox::{Answer, Dropped, Mailbox};
 use crate::timeouts::Timeout;
-use crate::{Metadata, Reply, cell, wake};
+use crate::{Metadata, Reply, wake};
 
 /// A call. Awaiting it waits for room in the mailbox and then for the answer, under one timeout.
 ///
@@ -121,8 +121,6 @@ impl<M, T> Future for Call<'_, M, T> {
             if !wake::on_actor_thread() {
                 wake::await_answer(task.waker(), imminent, || this.answer.is_filled());
                 spend_budget(task);
-            } else {
-                cell::give_turn_to_callee(task.waker());
             }
         }
         let Sender { mailbox, timeout, .. } = &mut this.sender;

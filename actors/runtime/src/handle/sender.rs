@@ -10,8 +10,9 @@ use super::{DEFAULT_TIMEOUT, Refusal, SendError, Sending};
 use crate::mailbox::{
     Accepted, Baggage, Envelope, Mailbox, NoRoom, Ticket, current_span, is_traced,
 };
-use crate::timeouts::Timeout;
-use crate::{CallError, CallErrorKind, Fault, Metadata, metadata};
+use crate::metadata::CURRENT;
+use crate::timeouts::{Timeout, limit_in_scope};
+use crate::{CallError, CallErrorKind, Fault, Metadata};
 
 /// Sends are so cheap that this many count as one step of a tokio task's budget.
 const SENDS_PER_STEP: u64 = 8;
@@ -82,8 +83,8 @@ impl<'a, M> Sender<'a, M> {
     /// Whether nothing about this send needs the mailbox: metadata, a timeout or a place in line.
     fn is_ordinary(&self) -> bool {
         matches!(*self.detour, None | Some(Detour { ticket: None, baggage: None }))
-            && self.timeout.limit.is_none_or(|limit| limit == DEFAULT_TIMEOUT)
-            && !metadata::is_in_scope()
+            && limit_in_scope(self.timeout.limit).is_none_or(|limit| limit == DEFAULT_TIMEOUT)
+            && CURRENT.try_with(Metadata::is_empty).unwrap_or(true)
     }
 
     /// Pushes with `fill` when there is room. Without a `waker` it does not wait.

@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
 pub use self::scope::calls_until;
-pub(crate) use self::scope::{has_deadline as has_deadline_in_scope, limit as limit_in_scope};
+pub(crate) use self::scope::limit as limit_in_scope;
 use self::waits::Waits;
 use crate::clock;
 use crate::wake::Wakeup;

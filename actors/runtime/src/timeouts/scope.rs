@@ -41,8 +41,3 @@ pub(crate) fn limit(asked: Option<Duration>) -> Option<Duration> {
         _ => asked,
     }
 }
-
-#[inline]
-pub(crate) fn has_deadline() -> bool {
-    DEADLINE.get().is_some()
-}

@@ -26,8 +26,8 @@ static ACTOR_BELLS: bell::Pool = bell::Pool::new();
 thread_local! {
     /// Set on actor threads.
     static BELL: Cell<Option<&'static Bell>> = const { Cell::new(None) };
-    /// The cell that is being polled.
-    static POLLED: Cell<Option<Polled>> = const { Cell::new(None) };
+    /// The cell that is being polled, and what identifies its waker.
+    static POLLED: Cell<Option<(Seat, *const ())>> = const { Cell::new(None) };
     /// Counts the tree's steps on this thread.
     static POLLS: Cell<u64> = const { Cell::new(0) };
 }
@@ -115,8 +115,8 @@ impl Wakeup {
     #[inline(always)]
     pub fn new(waker: &Waker) -> Self {
         match (BELL.get(), POLLED.get()) {
-            (bell, Some(polled)) if polled.waker == waker.data() => {
-                Self { sleeper: Sleeper::Cell(polled.seat), bell }
+            (bell, Some((seat, own))) if own == waker.data() => {
+                Self { sleeper: Sleeper::Cell(seat), bell }
             }
             // It may be a `block_on`'s, which would keep the attendant from running.
             (Some(_), _) => Self { sleeper: Sleeper::Task(waker.clone()), bell: None },
@@ -152,47 +152,25 @@ impl Wakeup {
     }
 }
 
-/// The one cell that is ready, if `caller` is the waker of another that is being polled directly
-/// by the host.
-#[inline]
-pub(crate) fn only_other_ready(caller: &Waker) -> Option<(Seat, &'static Bell)> {
-    let polled =
-        POLLED.get().filter(|polled| polled.waker == caller.data() && !polled.is_nested)?;
-    ready::take_only(polled.seat).zip(BELL.get())
-}
-
-#[derive(Clone, Copy)]
-struct Polled {
-    seat: Seat,
-    /// What identifies its waker.
-    waker: *const (),
-    is_nested: bool,
-}
-
 /// One poll of a cell.
-pub(crate) struct Turn {
-    bell: &'static Bell,
-    /// The poll that this one is inside, and the address of its actor's vitals.
-    outer: (Option<Polled>, usize),
-}
+pub(crate) struct Turn(&'static Bell);
 
 impl Turn {
     /// `actor` is the address of its vitals.
-    #[inline(always)]
+    #[inline]
     pub fn begin(bell: &'static Bell, seat: Seat, waker: &Waker, actor: usize) -> Self {
-        let outer = (POLLED.get(), bell.activity.actor.load(Ordering::Relaxed));
-        POLLED.set(Some(Polled { seat, waker: waker.data(), is_nested: outer.0.is_some() }));
+        POLLED.set(Some((seat, waker.data())));
         add(&bell.activity.turns, 1);
         bell.activity.actor.store(actor, Ordering::Relaxed);
-        Self { bell, outer }
+        Self(bell)
     }
 }
 
 impl Drop for Turn {
     #[inline]
     fn drop(&mut self) {
-        POLLED.set(self.outer.0);
-        self.bell.activity.actor.store(self.outer.1, Ordering::Relaxed);
+        self.0.activity.actor.store(0, Ordering::Relaxed);
+        POLLED.set(None);
     }
 }
 

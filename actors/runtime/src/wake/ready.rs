@@ -54,17 +54,6 @@ pub(crate) fn next_ready(host: &Waker) -> Option<Seat> {
     })
 }
 
-/// Takes the next cell if it is the only one, unless it is `polled` itself.
-#[inline(always)]
-pub(super) fn take_only(polled: Seat) -> Option<Seat> {
-    READY.with_borrow_mut(|ready| {
-        let is_only = ready.line.len() == 1;
-        let seat = ready.line.pop_front_if(|seat| is_only && *seat != polled)?;
-        ready.in_line[seat] = false;
-        Some(seat)
-    })
-}
-
 /// The waker that a cell gives to timers, sockets and its queue of orders.
 pub(crate) struct CellWaker {
     bell: &'static Bell,
