@@ -54,7 +54,6 @@ mod sync {
     }
 }
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -62,7 +61,7 @@ use std::task::{Context, Poll, Waker};
 use door::Door;
 use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
-use queue::{NoRoom, Queue};
+use queue::{Batch, NoRoom, Queue};
 use reply::{Dropped, Reply};
 
 /// Two preemptions keep the whole file to seconds. `LOOM_MAX_PREEMPTIONS` sets another bound.
@@ -98,9 +97,9 @@ fn sender(queue: &Arc<Queue<u32>>, items: &'static [u32]) -> JoinHandle<bool> {
 
 /// Receives `most` items, or fewer if the queue is closed.
 fn receive<T>(queue: &Queue<T>, most: usize) -> Vec<T> {
-    let (mut batch, mut received) = (VecDeque::new(), Vec::new());
+    let (mut batch, mut received) = (Batch::default(), Vec::new());
     while received.len() < most
-        && (!batch.is_empty()
+        && (!batch.as_slice().is_empty()
             || block_on(poll_fn(|task| queue.refill(&mut batch, Some(task.waker())))))
     {
         received.extend(queue.pop(&mut batch));

@@ -1,6 +1,5 @@
 //! The loop that gives an actor its messages, its hooks and the results of its background work.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
@@ -10,7 +9,7 @@ use super::fairness::Slice;
 use super::{Conduct, Context, Question, Signals};
 use crate::control::Stop;
 use crate::inquiry::{Hook, Purpose};
-use crate::mailbox::{Baggage, Envelope, Inbox, Mailbox};
+use crate::mailbox::{Baggage, Batch, Envelope, Inbox, Mailbox};
 use crate::metadata::CURRENT;
 use crate::queue_event::{QueueEvent, Watcher};
 use crate::timeouts::Tick;
@@ -157,7 +156,7 @@ fn handle_plain<A: Actor>(
     actor: &mut A,
     cx: &mut Context<A>,
     mailbox: &Mailbox<A::Message>,
-    batch: &mut VecDeque<Envelope<A::Message>>,
+    batch: &mut Batch<Envelope<A::Message>>,
     end: StrideEnd<'_>,
 ) -> Option<Envelope<A::Message>> {
     loop {

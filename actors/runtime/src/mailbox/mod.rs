@@ -5,14 +5,13 @@ mod queue;
 mod reply;
 mod unhandled;
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
 pub use baggage::Escort;
 pub(crate) use baggage::{Baggage, current_span, is_traced};
-pub(crate) use queue::{Accepted, NoRoom, Queue, Ticket};
+pub(crate) use queue::{Accepted, Batch, NoRoom, Queue, Ticket};
 pub use reply::Reply;
 pub(crate) use reply::{Answer, Dropped};
 pub(crate) use unhandled::UnhandledHook;
@@ -156,22 +155,22 @@ impl<M: Send + 'static> Member for Mailbox<M> {
 /// The receiving end of a mailbox. It outlives the actor's restarts; dropping it ends the mailbox.
 pub(crate) struct Inbox<M: Send + 'static> {
     pub mailbox: Arc<Mailbox<M>>,
-    batch: VecDeque<Envelope<M>>,
+    batch: Batch<Envelope<M>>,
 }
 
 impl<M: Send + 'static> Inbox<M> {
     pub fn new() -> Self {
-        Self { mailbox: Arc::new(Mailbox::new(None)), batch: VecDeque::new() }
+        Self { mailbox: Arc::new(Mailbox::new(None)), batch: Batch::default() }
     }
 
     #[inline]
     pub fn has_batch(&self) -> bool {
-        !self.batch.is_empty()
+        !self.batch.as_slice().is_empty()
     }
 
     /// The mailbox, and the batch to pop from.
     #[inline]
-    pub fn parts(&mut self) -> (&Mailbox<M>, &mut VecDeque<Envelope<M>>) {
+    pub fn parts(&mut self) -> (&Mailbox<M>, &mut Batch<Envelope<M>>) {
         (&self.mailbox, &mut self.batch)
     }
 
@@ -187,10 +186,10 @@ impl<M: Send + 'static> Inbox<M> {
 
 impl<M: Send + 'static> Drop for Inbox<M> {
     fn drop(&mut self) {
-        self.batch.extend(self.mailbox.queue.close_and_take());
+        let left = std::mem::take(&mut self.batch).chain(self.mailbox.queue.close_and_take());
         // An abandoned batch has been counted already.
         if !self.mailbox.is_abandoned() {
-            self.mailbox.discard(std::mem::take(&mut self.batch).into());
+            self.mailbox.discard(left.collect());
         }
         // An actor with a cell is ended by its supervisor.
         if self.mailbox.vitals.cell.get().is_none() {

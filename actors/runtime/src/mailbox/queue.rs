@@ -4,11 +4,14 @@
 //! pays for the lock once per batch. An item counts against the capacity until it is popped from
 //! that batch.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::mem;
+use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
+use std::{mem, vec};
 
 use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering, Wakeup};
+
+/// What the receiver has taken and not popped.
+pub(crate) type Batch<T> = vec::IntoIter<T>;
 
 #[repr(C)]
 pub(crate) struct Queue<T> {
@@ -189,20 +192,15 @@ impl<T> Queue<T> {
 
     /// Moves all that is queued into the empty `batch`. `Ready(false)` means closed and drained.
     #[inline(never)]
-    pub fn refill(&self, batch: &mut VecDeque<T>, waker: Option<&Waker>) -> Poll<bool> {
-        debug_assert!(batch.is_empty());
+    pub fn refill(&self, batch: &mut Batch<T>, waker: Option<&Waker>) -> Poll<bool> {
+        debug_assert!(batch.as_slice().is_empty());
         self.offered.store(self.popped(), Ordering::Relaxed);
         let mut state = self.state.lock();
         let outcome = if !state.items.is_empty() {
             self.taken.store(state.accepted, Ordering::Relaxed);
-            let is_alone = state.items.len() == 1;
-            if let Some(item) = state.items.pop_if(|_| is_alone) {
-                batch.push_back(item);
-            } else {
-                // Once the empty batch starts at its front, neither conversion copies.
-                batch.clear();
-                *batch = mem::replace(&mut state.items, mem::take(batch).into()).into();
-            }
+            // The standard library collects in place, which keeps the spent batch's buffer.
+            let buffer = mem::take(batch).take(0).collect();
+            *batch = mem::replace(&mut state.items, buffer).into_iter();
             Poll::Ready(true)
         } else if state.closed {
             Poll::Ready(false)
@@ -230,8 +228,8 @@ impl<T> Queue<T> {
 
     /// Takes the next item of the receiver's `batch`, which frees its place.
     #[inline]
-    pub fn pop(&self, batch: &mut VecDeque<T>) -> Option<T> {
-        let item = batch.pop_front()?;
+    pub fn pop(&self, batch: &mut Batch<T>) -> Option<T> {
+        let item = batch.next()?;
         // Not an increment, which would make each pop wait for the last one's store.
         self.popped
             .store(self.taken.load(Ordering::Relaxed) - batch.len() as u64, Ordering::Relaxed);
