@@ -52,7 +52,7 @@ pub fn run_here(contender: &str) -> Done {
         }),
         _ => {
             let system = Supervisor::new("bench").max_children(usize::MAX).start().blocking()?;
-            let _root = Ours::spawn(&system.spawner(), Branch::root(leaves, finished))?;
+            let _root = Ours::spawn(system.spawner(), Branch::root(leaves, finished))?;
             finish.blocking()
         }
     }
@@ -92,7 +92,7 @@ impl<A: Clone> Branch<A> {
     /// Takes a child's answer. After the last, it gives what to tell the parent.
     fn add(&mut self, n: u64) -> Option<(&A, u64)> {
         (self.answers, self.sum) = (self.answers + 1, self.sum + n);
-        let parent = Some(self.parent.as_ref()).filter(|_| self.answers == 10)?;
+        let parent = (self.answers == 10).then_some(self.parent.as_ref())?;
         Some((parent.map_err(|finished| finished.send(self.sum)).ok()?, self.sum))
     }
 }
