@@ -89,7 +89,11 @@ fn calls_from_other_threads_do_not_hold_up_timers() {
     let ((_system, [napper, busy @ ..]), done) = (toilers::<9>(), AtomicBool::new(false));
     let mut toils = thread::scope(|scope| {
         for toiler in &busy {
-            scope.spawn(|| while !done.load(SeqCst) && toiler.toil().blocking().is_ok() {});
+            scope.spawn(|| {
+                while !done.load(SeqCst) {
+                    toiler.toil().blocking().unwrap()
+                }
+            });
         }
         eventually("they are busy", || napper.toils().blocking().unwrap() > 50);
         let toils = [(); 5].map(|()| napper.toils_during_a_nap().blocking());
