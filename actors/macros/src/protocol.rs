@@ -2,6 +2,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
     Error, Generics, Ident, Path, Result, Type, Visibility, parse_quote, parse_quote_spanned,
@@ -82,12 +83,16 @@ impl Protocol {
     pub fn dispatch(&self, owner: &TokenStream, direct: bool) -> Dispatch {
         let (enumeration, (message, cx)) = (&self.message, actor::local_names());
         let (this, actor) = (quote!(self), Ident::new("actor", Span::mixed_site()));
-        let arms = |this: &TokenStream, has_arm: fn(&&Method) -> bool| {
+        let arms = |this: &TokenStream, has_context: bool, has_arm: fn(&&Method) -> bool| {
             let arms = self.methods.iter().filter(has_arm).map(|method| {
                 let (variant, names, reply) =
                     (method.variant(), method.arguments().0, method.reply_field());
                 let (call, cfgs) = (method.invoke(owner, this, &cx), &method.cfgs);
-                let body = if method.answers_later() { call } else { quote!(#reply.send(#call)) };
+                let body = match (method.answers_later(), has_context) {
+                    (true, _) => call,
+                    (false, true) => self.answer_or_report(method, &call),
+                    (false, false) => quote!(#reply.send(#call)),
+                };
                 quote!(#(#cfgs)* #enumeration::#variant { #(#names,)* #reply } => #body,)
             });
             arms.collect::<TokenStream>()
@@ -103,21 +108,40 @@ impl Protocol {
                 ::core::option::Option::None
             }
         };
-        let all = arms(&this, |_| true);
+        let all = arms(&this, true, |_| true);
         let marker =
             self.has_marker().then(|| quote!(#enumeration::__Marker(never, _) => match never {},));
         let any = quote! {
             #[allow(clippy::unit_arg)]
             match #message { #all #marker }
         };
-        let plain = or_give_back(arms(&this, |method| !method.is_async));
+        let plain = or_give_back(arms(&this, true, |method| !method.is_async));
         let direct = direct.then(|| {
-            let body = or_give_back(arms(&quote!(#actor), |method| {
+            // A direct call has no context, and is never one-way.
+            let body = or_give_back(arms(&quote!(#actor), false, |method| {
                 !method.is_async && !method.takes_context()
             }));
             quote!(|#actor: &mut Self, #message| { #body })
         });
         Dispatch { any, plain, direct }
+    }
+
+    /// Answers with what `call` returns, and reports an `Err` that has no caller to go to.
+    fn answer_or_report(&self, method: &Method, call: &TokenStream) -> TokenStream {
+        let (root, reply, (_, cx)) = (&self.root, method.reply_field(), actor::local_names());
+        let [answer, error] = ["answer", "error"].map(|name| Ident::new(name, Span::mixed_site()));
+        let name = method.name.unraw().to_string();
+        quote!({
+            #[allow(unused_imports)]
+            use #root::returned::{Opaque as _, Plain as _};
+            #[allow(clippy::let_unit_value)]
+            let #answer = #call;
+            let #error = #root::returned::Returned(&#answer).error();
+            if let ::core::option::Option::Some(#error) = #error.filter(|_| #reply.is_one_way()) {
+                #cx.one_way_failed(#name, #error);
+            }
+            #reply.send(#answer)
+        })
     }
 
     /// Whether the enum needs a variant that mentions type parameters which no method does.

@@ -56,6 +56,8 @@ mod metadata;
 mod monitor;
 mod queue_event;
 mod report;
+#[doc(hidden)]
+pub mod returned;
 mod shutdown;
 mod supervisor;
 mod sync;

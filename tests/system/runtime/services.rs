@@ -232,3 +232,46 @@ fn state_and_futures_need_not_be_send_and_the_crate_can_be_renamed() {
         async |local| assert_eq!((local.bump().await, local.bump().await), (Ok(4), Ok(5))),
     );
 }
+
+struct Picky;
+
+/// An error with no `Debug`.
+struct Mute;
+
+#[service]
+impl Picky {
+    pub fn even(&self, n: u32) -> std::io::Result<u32> {
+        if n.is_multiple_of(2) { Ok(n) } else { Err(std::io::Error::other("it is odd")) }
+    }
+
+    pub async fn never(&self) -> Result<(), Mute> {
+        Err(Mute)
+    }
+
+    pub fn nothing(&self) -> Option<u32> {
+        None
+    }
+}
+
+#[test]
+fn an_error_that_no_caller_waits_for_is_counted_and_reported() {
+    run(async |_| {
+        let (heard, causes) = std::sync::mpsc::channel();
+        let options = callboard::SystemOptions::default()
+            .on_unhandled(move |unhandled| heard.send(unhandled.cause).unwrap());
+        let mut app = Supervisor::new("app");
+        let picky = app.child("picky", || Picky);
+        let system = app.start_with(options).await.unwrap();
+
+        picky.tell().even(1).await.unwrap();
+        picky.tell().even(2).await.unwrap();
+        picky.tell().never().await.unwrap();
+        picky.tell().nothing().await.unwrap();
+        assert!(picky.even(3).await.unwrap().is_err());
+
+        let after = snapshot(&system, "app/picky");
+        assert_eq!((after.unhandled, after.restarts), (2, 0));
+        assert_eq!(Vec::from_iter(causes.try_iter()), [callboard::UnhandledCause::Failed; 2]);
+        system.shutdown().await.unwrap();
+    });
+}

@@ -88,7 +88,7 @@ impl Journal {
             let cause = match unhandled.cause {
                 UnhandledCause::Interrupted => "interrupted",
                 UnhandledCause::Discarded => "discarded",
-                UnhandledCause::Refused => "refused",
+                other => panic!("a worker's message cannot be {other:?}"),
             };
             let note = match unhandled.message.map(|message| *message.downcast().unwrap()) {
                 Some(WorkerMessage::Note { n, .. }) => format!(" {n}"),

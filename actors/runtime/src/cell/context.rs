@@ -1,5 +1,6 @@
 //! What a handler can ask of the runtime.
 
+use std::fmt::Debug;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -191,6 +192,14 @@ impl<A: Actor> Context<A> {
     /// Counts, logs and reports a one-way message that this actor took and could not pass on.
     pub fn count_unhandled(&self, cause: UnhandledCause) {
         self.mailbox.count_lost(cause);
+    }
+
+    /// Logs and counts the `Err` that `method` gave for a one-way message. `#[service]` does this
+    /// for a method that returns one.
+    #[cold]
+    pub fn one_way_failed(&self, method: &str, error: &dyn Debug) {
+        tracing::warn!(actor = %self.path(), method, ?error, "a one-way message failed");
+        self.count_unhandled(UnhandledCause::Failed);
     }
 
     /// Adds a line to the shutdown report, such as what this actor leaves on disk.

@@ -25,6 +25,7 @@ pub struct Unhandled {
 
 /// Why a message was not handled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum UnhandledCause {
     /// Its handler had begun when the actor failed or was cut off, or its connection was lost.
     Interrupted,
@@ -32,6 +33,8 @@ pub enum UnhandledCause {
     Discarded,
     /// It was one-way, and a remote service refused it or could not be reached. It never ran.
     Refused,
+    /// It was one-way, and its method returned an `Err` that no caller could be given.
+    Failed,
 }
 
 /// Counts and logs `messages`, and gives each to the system's hook.
