@@ -6,13 +6,13 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Field, Fields, LitStr, Path, Result, parse_quote};
 
-/// The name that it is stored under, and the space's crate.
-fn options(input: &DeriveInput) -> Result<(String, Path)> {
-    let (mut name, mut root) = (input.ident.unraw().to_string(), parse_quote!(::callboard::space));
+/// The name that it is given to be stored under, and the space's crate.
+fn options(input: &DeriveInput) -> Result<(Option<String>, Path)> {
+    let (mut name, mut root) = (None, parse_quote!(::callboard::space));
     for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("entry")) {
         attribute.parse_nested_meta(|option| {
             if option.path.is_ident("name") {
-                name = option.value()?.parse::<LitStr>()?.value();
+                name = Some(option.value()?.parse::<LitStr>()?.value());
             } else if option.path.is_ident("crate") {
                 root = option.value()?.parse()?;
             } else {
@@ -33,6 +33,8 @@ fn options(input: &DeriveInput) -> Result<(String, Path)> {
 
 pub fn entry(input: &DeriveInput) -> Result<TokenStream> {
     let (name, root) = options(input)?;
+    let is_named_by_default = name.is_none();
+    let name = name.unwrap_or_else(|| input.ident.unraw().to_string());
     let Data::Struct(syn::DataStruct { fields: Fields::Named(fields), .. }) = &input.data else {
         return Err(Error::new_spanned(&input.ident, "an entry is a struct with named fields"));
     };
@@ -78,6 +80,7 @@ pub fn entry(input: &DeriveInput) -> Result<TokenStream> {
     Ok(quote! {
         impl #root::Entry for #ident {
             const NAME: &'static str = #name;
+            const IS_NAMED_BY_DEFAULT: bool = #is_named_by_default;
             const ID: #root::Kind = <#id_type as #root::Field>::KIND;
             const COLUMNS: &'static [#root::Column] = &[#(#columns),*];
 

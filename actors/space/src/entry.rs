@@ -1,21 +1,29 @@
 //! What can be written to a space.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Mode, Put};
+use crate::names::Claim;
 use crate::{Kind, SpaceError, Template, Value};
 
 /// The largest entry, as encoded: 4 MiB.
 pub const MAX_ENTRY_BYTES: usize = 4 << 20;
+/// The most entries, and bytes of them, that are written together.
+const MOST_PUTS: usize = 100_000;
+const MOST_BYTES: usize = 16 << 20;
 
 /// A type that a space can hold. Derive it, beside serde's two traits.
 pub trait Entry: Serialize + DeserializeOwned + Send + 'static {
     /// What its entries are stored under.
     const NAME: &'static str;
+
+    /// Whether [`NAME`](Self::NAME) is only that of the struct, and so may be another's by accident.
+    const IS_NAMED_BY_DEFAULT: bool = false;
 
     /// The fields that templates can use.
     const COLUMNS: &'static [Column];
@@ -65,7 +73,10 @@ pub struct Keys {
 /// One entry to write, with its options. An entry that breaks a rule is refused when this is used.
 #[derive(Clone, Debug)]
 #[must_use = "pass it to `apply`, or to a lease's `complete_with`"]
-pub struct Write(pub(crate) Result<Put, SpaceError>);
+pub struct Write {
+    pub(crate) put: Result<Put, SpaceError>,
+    pub(crate) claim: Option<Claim>,
+}
 
 impl Write {
     /// Adds `entry`. It is refused if its id is in use.
@@ -86,20 +97,35 @@ impl Write {
 
     /// Hides it from templates until `delay` has passed.
     pub fn delay(self, delay: Duration) -> Self {
-        Self(self.0.map(|put| Put { delay, ..put }))
+        Self { put: self.put.map(|put| Put { delay, ..put }), ..self }
     }
 
     /// Removes it once `lifetime` has passed since the write, or when a lease on it ends after that.
     pub fn lifetime(self, lifetime: Duration) -> Self {
-        Self(self.0.map(|put| Put { lifetime: Some(lifetime), ..put }))
+        Self { put: self.put.map(|put| Put { lifetime: Some(lifetime), ..put }), ..self }
     }
 
     fn with_mode<T: Entry>(entry: &T, mode: Mode) -> Self {
-        Self(
-            put(entry, mode)
-                .map_err(|problem| SpaceError::Refused(format!("{}: {problem}", T::NAME))),
-        )
+        let refused = |problem| SpaceError::Refused(format!("{}: {problem}", T::NAME));
+        Self { put: put(entry, mode).map_err(refused), claim: Claim::of::<T>() }
     }
+}
+
+/// Checks `writes`, and that there are not too many for one step.
+pub fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Arc<[Put]>, SpaceError> {
+    let mut bytes = 0;
+    let checked = writes.into_iter().enumerate().map(|(count, write)| {
+        let put = write.put?;
+        bytes += put.payload.len();
+        if count >= MOST_PUTS || bytes > MOST_BYTES {
+            let rule = format!(
+                "at most {MOST_PUTS} entries and {MOST_BYTES} bytes can be written together"
+            );
+            return Err(SpaceError::Refused(rule));
+        }
+        Ok(put)
+    });
+    checked.collect::<Result<Vec<_>, _>>().map(Arc::from)
 }
 
 fn put<T: Entry>(entry: &T, mode: Mode) -> Result<Put, String> {

@@ -30,7 +30,7 @@ impl<'a> Sought<'a> {
     ) -> Result<Self, SpaceError> {
         let mut find =
             Find { parts: Vec::new(), access, partitions: None, contender: None, session: None };
-        selection.parts(&mut find.parts)?;
+        selection.parts(space, &mut find.parts)?;
         space.terms.check()?;
         Ok(Self { space, find })
     }

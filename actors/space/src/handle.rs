@@ -10,13 +10,11 @@ use tokio::sync::watch;
 use crate::engine::{
     Access, Commit, Condition, Find, Found, Name, Put, Request, Standing, Sweep, Watch,
 };
+use crate::entry::puts;
 use crate::finding::{LONGEST_WATCH, Sought};
 use crate::holder::Holder;
+use crate::names::Names;
 use crate::{Entry, Lease, Selection, SpaceError, SpaceStatus, Template, Terms, Write};
-
-/// The most entries, and bytes of them, that are written together.
-const MOST_PUTS: usize = 100_000;
-const MOST_BYTES: usize = 16 << 20;
 
 /// A view of a space: all of it, or [some partitions](Self::partitions).
 ///
@@ -29,6 +27,7 @@ pub struct SpaceHandle {
     pub(crate) holder: Holder,
     /// The one session in which it may change the space.
     pub(crate) fence: Option<u64>,
+    pub(crate) names: Arc<Names>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,8 +57,8 @@ pub struct DeadEntry<T> {
 impl SpaceHandle {
     /// The space whose entries `engine` holds.
     pub fn on_engine(engine: Handle<Request>) -> Self {
-        let (terms, holder) = Default::default();
-        Self { engine, scope: Scope::Whole, terms, holder, fence: None }
+        let (terms, holder, names) = Default::default();
+        Self { engine, scope: Scope::Whole, terms, holder, fence: None, names }
     }
 
     /// What holds its entries.
@@ -115,7 +114,7 @@ impl SpaceHandle {
         &self,
         entries: I,
     ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, T, I> {
-        self.put(puts(entries.into_iter().map(|entry| Write::new(&entry))))
+        self.put(self.puts(entries.into_iter().map(|entry| Write::new(&entry))))
     }
 
     /// Makes all of `writes` or none, and returns once they are stored. There may be 100,000, with
@@ -124,7 +123,7 @@ impl SpaceHandle {
         &self,
         writes: I,
     ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, I> {
-        self.put(puts(writes))
+        self.put(self.puts(writes))
     }
 
     /// Like [`apply`](Self::apply), but gives [`SpaceError::Full`] instead of waiting for room.
@@ -132,8 +131,23 @@ impl SpaceHandle {
         &self,
         writes: I,
     ) -> impl Future<Output = Result<(), SpaceError>> + Send + use<'_, I> {
-        let puts = puts(writes);
+        let puts = self.puts(writes);
         async { self.commit(Commit { puts: puts?, ..Commit::default() }).await }
+    }
+
+    pub(crate) fn puts(
+        &self,
+        writes: impl IntoIterator<Item = Write>,
+    ) -> Result<Arc<[Put]>, SpaceError> {
+        let mut last = None;
+        puts(writes.into_iter().map(|write| {
+            // A run of one type is checked once.
+            let claim = write.claim.filter(|claim| last.replace(*claim) != Some(*claim));
+            match self.names.check(claim) {
+                Ok(()) => write,
+                Err(clash) => Write { put: Err(clash), ..write },
+            }
+        }))
     }
 
     async fn put(&self, puts: Result<Arc<[Put]>, SpaceError>) -> Result<(), SpaceError> {
@@ -228,7 +242,7 @@ impl SpaceHandle {
             contender: None,
             session: None,
         };
-        template.limit(most).parts(&mut find.parts)?;
+        template.limit(most).parts(self, &mut find.parts)?;
         let found =
             self.ask(|reply| Request::Find(find, reply)).await?.entries.into_iter().flatten();
         let letter = |Found { id, attempts, reason, payload, .. }| DeadEntry {
@@ -261,7 +275,7 @@ impl SpaceHandle {
         template: Template<T>,
         sweep: Sweep,
     ) -> Result<u64, SpaceError> {
-        let mut query = template.query()?;
+        let mut query = template.query(self)?;
         let partitions = self.seen(self.holder.standing().as_deref());
         query.conditions.extend(partitions.as_deref().map(Condition::within));
         let session = self.fence.filter(|_| sweep != Sweep::Count);
@@ -311,23 +325,6 @@ impl SpaceHandle {
     ) -> Result<T, SpaceError> {
         self.engine.call(request).no_timeout().await?
     }
-}
-
-/// Checks `writes`, and that there are not too many for one step.
-pub fn puts(writes: impl IntoIterator<Item = Write>) -> Result<Arc<[Put]>, SpaceError> {
-    let mut bytes = 0;
-    let checked = writes.into_iter().enumerate().map(|(count, Write(put))| {
-        let put = put?;
-        bytes += put.payload.len();
-        if count >= MOST_PUTS || bytes > MOST_BYTES {
-            let rule = format!(
-                "at most {MOST_PUTS} entries and {MOST_BYTES} bytes can be written together"
-            );
-            return Err(SpaceError::Refused(rule));
-        }
-        Ok(put)
-    });
-    checked.collect::<Result<Vec<_>, _>>().map(Arc::from)
 }
 
 impl fmt::Debug for SpaceHandle {

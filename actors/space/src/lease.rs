@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use callboard_runtime::Reply;
 
 use crate::engine::{Commit, Finding, Put, Request, Settle, Standing};
-use crate::handle::puts;
 use crate::{SpaceError, SpaceHandle, Write};
 
 /// Entries that have been taken, which it derefs to. Nobody else sees them while it lasts.
@@ -22,7 +21,7 @@ pub struct Lease<V> {
 
 /// A hold on what was found, without the values.
 pub(crate) struct Grip {
-    space: SpaceHandle,
+    pub space: SpaceHandle,
     /// `None` for a read, and once the lease has been ended.
     pub token: Option<u64>,
     pub attempt: u32,
@@ -153,7 +152,8 @@ impl<V> Lease<V> {
         self,
         writes: I,
     ) -> impl Future<Output = Result<V, SpaceError>> + use<V, I> {
-        self.settle(Settle::Complete, puts(writes))
+        let puts = self.grip.space.puts(writes);
+        self.settle(Settle::Complete, puts)
     }
 
     /// Returns its entries after a backoff, or makes them dead letters if this was their last attempt.

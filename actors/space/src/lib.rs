@@ -38,6 +38,7 @@ mod finding;
 mod handle;
 mod holder;
 mod lease;
+mod names;
 mod selection;
 mod template;
 mod transfer;

@@ -1,7 +1,7 @@
 //! One entry, several, or several kinds together.
 
 use crate::engine::{Condemned, Found, Part};
-use crate::{Entry, SpaceError, Template};
+use crate::{Entry, SpaceError, SpaceHandle, Template};
 
 /// The most entries that one template selects at once.
 const MOST: usize = 10_000;
@@ -13,7 +13,7 @@ pub trait Selection: Clone + Send + Sync + 'static {
     type Output: Send + 'static;
 
     #[doc(hidden)]
-    fn parts(&self, parts: &mut Vec<Part>) -> Result<(), SpaceError>;
+    fn parts(&self, space: &SpaceHandle, parts: &mut Vec<Part>) -> Result<(), SpaceError>;
 
     /// Gives `None` if it adds to `unreadable`.
     #[doc(hidden)]
@@ -41,7 +41,7 @@ impl<T> Clone for Many<T> {
 impl<T: Entry> Selection for Many<T> {
     type Output = Vec<T>;
 
-    fn parts(&self, parts: &mut Vec<Part>) -> Result<(), SpaceError> {
+    fn parts(&self, space: &SpaceHandle, parts: &mut Vec<Part>) -> Result<(), SpaceError> {
         let Self { least, most, .. } = *self;
         if least > most || most > MOST {
             return Err(SpaceError::Refused(format!(
@@ -49,7 +49,7 @@ impl<T: Entry> Selection for Many<T> {
                 T::NAME
             )));
         }
-        parts.push(Part { query: self.template.query()?, least, most });
+        parts.push(Part { query: self.template.query(space)?, least, most });
         Ok(())
     }
 
@@ -79,8 +79,8 @@ impl<T: Entry> Selection for Many<T> {
 impl<T: Entry> Selection for Template<T> {
     type Output = T;
 
-    fn parts(&self, parts: &mut Vec<Part>) -> Result<(), SpaceError> {
-        parts.push(Part { query: self.query()?, least: 1, most: 1 });
+    fn parts(&self, space: &SpaceHandle, parts: &mut Vec<Part>) -> Result<(), SpaceError> {
+        parts.push(Part { query: self.query(space)?, least: 1, most: 1 });
         Ok(())
     }
 
@@ -97,8 +97,8 @@ macro_rules! together {
         impl<$($part: Selection),*> Selection for ($($part,)*) {
             type Output = ($($part::Output,)*);
 
-            fn parts(&self, parts: &mut Vec<Part>) -> Result<(), SpaceError> {
-                $(self.$n.parts(parts)?;)*
+            fn parts(&self, space: &SpaceHandle, parts: &mut Vec<Part>) -> Result<(), SpaceError> {
+                $(self.$n.parts(space, parts)?;)*
                 Ok(())
             }
 

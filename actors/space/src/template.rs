@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use crate::engine::{Condition, Query, Subject, Test};
-use crate::{Entry, Field, Kind, Many, SpaceError, Value};
+use crate::names::Claim;
+use crate::{Entry, Field, Kind, Many, SpaceError, SpaceHandle, Value};
 
 const MOST_CONDITIONS: usize = 256;
 const MOST_OPTIONS: usize = 1024;
@@ -166,8 +167,9 @@ impl<T: Entry> Template<T> {
         Many { template: self, least: count, most: count }
     }
 
-    /// The query for an engine, with its order spelled out.
-    pub(crate) fn query(&self) -> Result<Query, SpaceError> {
+    /// The query for the engine of `space`, with its order spelled out.
+    pub(crate) fn query(&self, space: &SpaceHandle) -> Result<Query, SpaceError> {
+        space.names.check(Claim::of::<T>())?;
         let refused =
             |problem| SpaceError::Refused(format!("a template for {}: {problem}", T::NAME));
         let mut query = self.query.as_ref().map_err(refused)?.clone();

@@ -45,7 +45,7 @@ impl SpaceHandle {
                     Err(error) => return Err(error),
                 }
             }
-            puts.push(Write::upsert(&Receipt { source, revisions: revisions.clone() }).0?);
+            puts.push(Write::upsert(&Receipt { source, revisions: revisions.clone() }).put?);
             target
                 .commit_with_room(Commit { puts: puts.into(), ..Commit::default() }, None)
                 .await?;

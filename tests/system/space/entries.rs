@@ -197,3 +197,29 @@ fn a_view_of_a_partition_that_the_space_lacks_is_an_error_and_not_empty() {
         assert_eq!(view.count(Task::any()).await, Err(refused));
     });
 }
+
+#[test]
+fn two_types_that_have_one_name_by_accident_do_not_get_each_others_entries() {
+    mod billing {
+        #[derive(Debug, callboard::space::Entry, serde::Serialize, serde::Deserialize)]
+        pub struct Task {
+            #[entry(id)]
+            pub id: u32,
+        }
+    }
+    on_each_engine(async |Site { space, .. }| {
+        space.write(&task(1)).await.unwrap();
+        let (view, other) = (space.partitions([0, 1]), billing::Task { id: 2 });
+        let lease = space.take(Task::any()).await.unwrap().unwrap();
+        let errors = [
+            view.take(billing::Task::any()).await.unwrap_err(),
+            view.clear(billing::Task::any()).await.unwrap_err(),
+            view.apply([Write::new(&task(3)), Write::new(&other)]).await.unwrap_err(),
+            lease.complete_with([Write::new(&other)]).await.unwrap_err(),
+        ];
+        for error in errors.map(|error| error.to_string()) {
+            assert!(error.contains(r#"billing::Task would both be stored as "Task""#), "{error}");
+        }
+        assert_eq!(space.clear(Task::any().id(3)).await, Ok(0));
+    });
+}

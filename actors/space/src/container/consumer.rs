@@ -15,7 +15,6 @@ use tokio::time::{sleep, sleep_until};
 use super::{ContainerStatus, Job, Run, Settings, Triggered, Turn, Work};
 use crate::engine::{Access, Commit, Name, Settle, Watch};
 use crate::finding::{Look, Sought};
-use crate::handle::puts;
 use crate::lease::Grip;
 use crate::{Selection, SpaceError};
 
@@ -297,8 +296,8 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
 async fn conclude(outcome: Outcome, run: &Run, grip: &mut Grip) -> Result<(), String> {
     let (why, settle) = match outcome {
         Outcome::Done => {
-            match async { grip.complete_by(run.deadline(), puts(run.take_results())?).await }.await
-            {
+            let results = grip.space.puts(run.take_results());
+            match async { grip.complete_by(run.deadline(), results?).await }.await {
                 Ok(()) => return Ok(()),
                 Err(error) => {
                     let why = format!("it could not be completed: {error}");

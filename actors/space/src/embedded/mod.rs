@@ -13,6 +13,7 @@ mod load;
 mod roster;
 mod stored;
 mod table;
+mod walk;
 mod watchers;
 mod writes;
 

@@ -3,9 +3,9 @@
 use callboard_runtime::Reply;
 use callboard_store::timeline::Stamp;
 
-use super::find::holds;
 use super::stored::{Now, State};
 use super::table::Table;
+use super::walk::holds;
 use crate::SpaceError;
 use crate::engine::{Breach, MOST_WATCHERS, Name, Query, ROSTER, Watch};
 

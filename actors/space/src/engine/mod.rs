@@ -27,7 +27,7 @@ pub use self::session::{Beat, MOST_SESSIONS, ROSTER, Roll, Seat};
 pub use self::status::SpaceStatus;
 pub use self::terms::Terms;
 pub use crate::condition::{Condition, Subject, Test};
-pub use crate::handle::puts;
+pub use crate::entry::puts;
 pub use crate::holder::Standing;
 use crate::{Column, SpaceError, Value};
 
