@@ -7,6 +7,7 @@ mod collector;
 mod console;
 mod delivery;
 mod endpoint;
+mod formats;
 mod postgres;
 mod priority;
 mod process;

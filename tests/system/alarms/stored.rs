@@ -284,3 +284,32 @@ fn lost_and_garbled_rows_are_counted_and_block_nothing() {
         assert_eq!(alarms.dead_letters(0).await.unwrap()[0].payload, Err(b"garbled".into()));
     });
 }
+
+#[test]
+fn alarms_stored_in_each_format_are_read_whole() {
+    on_a_store(async |rig| {
+        let (system, alarms) = rig.start().await;
+        rig.react(1, [Reaction::Say(Outcome::RetryAfter(20 * SECOND, "later".into()))]);
+        rig.react(2, [reject()]);
+        alarms.set_all([rig.at(0, 1), rig.at(0, 2), rig.at(30, 3)]).await.unwrap();
+        alarms.set(rig.at(40, 4).id("mine")).await.unwrap();
+        alarms.set(rig.at(50, 5).repeat(Repeat::every(MINUTE).unwrap())).await.unwrap();
+        let cron = Repeat::cron("2 * * * *", "Europe/Paris").unwrap();
+        alarms.set(Alarm::repeating(cron, 6)).await.unwrap();
+        rig.kit.advance(SECOND).await;
+        system.shutdown().await.unwrap();
+
+        let path = rig.folder.as_ref().unwrap().path().join("alarms");
+        for file in crate::formats::kept("alarms", &std::fs::read(&path).unwrap()) {
+            std::fs::write(&path, file).unwrap();
+            rig.kit.set_wall(rig.zero + SECOND);
+            rig.offers_after(Duration::ZERO).await;
+            let (system, alarms) = rig.start().await;
+            assert_eq!(alarms.due("mine").await.unwrap(), Some(rig.zero + 40 * SECOND));
+            assert_eq!(alarms.dead_letters(0).await.unwrap()[0].payload, Ok(2));
+            let fired = [(1, 20), (3, 30), (4, 40), (5, 50), (5, 110), (6, 120)];
+            assert_eq!(rig.fired_after(2 * MINUTE).await, fired);
+            system.shutdown().await.unwrap();
+        }
+    });
+}

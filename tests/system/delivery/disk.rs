@@ -241,10 +241,8 @@ fn a_damaged_dead_letter_is_counted_when_the_others_are_replayed() {
     }
 }
 
-/// To add a file for a new format version, run this with `CALLBOARD_WRITE_FORMAT=1`.
 #[test]
 fn an_outbox_stored_in_each_format_is_read_whole() {
-    const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/delivery/formats");
     rig(async |rig| {
         let start = async || {
             rig.launch(
@@ -261,18 +259,9 @@ fn an_outbox_stored_in_each_format_is_read_whole() {
         lane.push_with_id("id", "6").await.unwrap();
         rig.kit.settle().await;
         rig.stop().await;
-        let today = fs::read(rig.path()).unwrap();
-        let newest = PathBuf::from(FOLDER).join(format!("version-{}.lz4", today[16]));
-        if std::env::var_os("CALLBOARD_WRITE_FORMAT").is_some() && !newest.exists() {
-            fs::write(&newest, lz4_flex::block::compress_prepend_size(&today)).unwrap();
-        }
-        assert!(newest.exists(), "{} is missing", newest.display());
-
         rig.recorder.set_down(false);
-        for file in fs::read_dir(FOLDER).unwrap() {
-            let packed = fs::read(file.unwrap().path()).unwrap();
-            fs::write(rig.path(), lz4_flex::block::decompress_size_prepended(&packed).unwrap())
-                .unwrap();
+        for file in crate::formats::kept("delivery", &fs::read(rig.path()).unwrap()) {
+            fs::write(rig.path(), file).unwrap();
             rig.recorder.offers();
             let outbox = start().await;
             assert!(!outbox.lane("logs").push_with_id("id", "again").await.unwrap());

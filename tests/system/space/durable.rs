@@ -215,10 +215,8 @@ fn a_space_in_memory_outlives_a_restart_of_its_actor_and_says_what_a_stop_loses(
     });
 }
 
-/// To add a file for a new format version, run this with `CALLBOARD_WRITE_FORMAT=1`.
 #[test]
 fn a_space_stored_in_each_format_is_read_whole() {
-    const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/space/formats");
     testkit::run(async |kit| {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("space");
@@ -229,23 +227,10 @@ fn a_space_stored_in_each_format_is_read_whole() {
         space.take(Task::any()).await.unwrap().unwrap().complete().await.unwrap();
         space.take(Task::any()).await.unwrap().unwrap().reject("no").await.unwrap();
         system.shutdown().await.unwrap();
-        let today = fs::read(&path).unwrap();
-        let newest = Path::new(FOLDER).join(format!("version-{}.lz4", today[16]));
-        if std::env::var_os("CALLBOARD_WRITE_FORMAT").is_some() && !newest.exists() {
-            fs::write(&newest, lz4_flex::block::compress_prepend_size(&today)).unwrap();
-        }
-        assert!(newest.exists(), "{} is missing", newest.display());
 
         let written = kit.clock().wall();
-        for file in fs::read_dir(FOLDER).unwrap() {
-            fs::write(
-                &path,
-                lz4_flex::block::decompress_size_prepended(
-                    &fs::read(file.unwrap().path()).unwrap(),
-                )
-                .unwrap(),
-            )
-            .unwrap();
+        for file in crate::formats::kept("space", &fs::read(&path).unwrap()) {
+            fs::write(&path, file).unwrap();
             kit.set_wall(written + secs(60));
             let (system, space) = start(&path).await;
             assert_eq!(all(&space).await, [grouped(3), grouped(4), task(5)]);

@@ -1,10 +1,6 @@
-//! A file of each format version, which every later release must read.
-//!
-//! To add one, raise the version and run this with `CALLBOARD_WRITE_FORMAT=1`. It writes the file
-//! for today's version if that is missing. Never replace one.
+//! The store's own format.
 
 use std::fs;
-use std::path::Path;
 
 use callboard::prelude::*;
 use callboard::store::WriteBatch;
@@ -12,8 +8,6 @@ use callboard::testkit;
 
 use super::damage::file_of;
 use super::{ALL, Running, TABLES};
-
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/store/formats");
 
 /// A store with rows in its tables, and later changes of each kind only in its log.
 async fn sample() -> Vec<u8> {
@@ -47,15 +41,7 @@ async fn check(bytes: &[u8], salvaged: bool) {
 #[test]
 fn a_file_of_each_format_is_read_and_can_be_salvaged() {
     testkit::run(async |_| {
-        let today = sample().await;
-        let newest = Path::new(FOLDER).join(format!("version-{}.lz4", today[16]));
-        if std::env::var_os("CALLBOARD_WRITE_FORMAT").is_some() && !newest.exists() {
-            fs::write(&newest, lz4_flex::block::compress_prepend_size(&today)).unwrap();
-        }
-        assert!(newest.exists(), "{} is missing", newest.display());
-        for file in fs::read_dir(FOLDER).unwrap() {
-            let packed = fs::read(file.unwrap().path()).unwrap();
-            let mut bytes = lz4_flex::block::decompress_size_prepended(&packed).unwrap();
+        for mut bytes in crate::formats::kept("store", &sample().await) {
             check(&bytes, false).await;
             bytes[TABLES] ^= 1;
             check(&bytes, true).await;
