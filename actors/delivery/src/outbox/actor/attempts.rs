@@ -63,10 +63,7 @@ impl OutboxActor {
             this.advance(cx).await;
         });
         let dispatch = &mut self.dispatch;
-        for load in [Some(&mut dispatch.all), is_retry.then_some(&mut dispatch.retries)]
-            .into_iter()
-            .flatten()
-        {
+        for load in dispatch.loads(is_retry) {
             (load.attempts, load.bytes) = (load.attempts + 1, load.bytes + bytes);
         }
         dispatch.attempts.insert(id, Attempt { task, bytes, is_retry });
@@ -76,10 +73,7 @@ impl OutboxActor {
         let dispatch = &mut self.dispatch;
         let Some(Attempt { task, bytes, is_retry }) = dispatch.attempts.remove(&id) else { return };
         task.cancel();
-        for load in [Some(&mut dispatch.all), is_retry.then_some(&mut dispatch.retries)]
-            .into_iter()
-            .flatten()
-        {
+        for load in dispatch.loads(is_retry) {
             (load.attempts, load.bytes) = (load.attempts - 1, load.bytes - bytes);
         }
         dispatch.last_chance.take_if(|_| dispatch.attempts.is_empty()).inspect(Task::cancel);

@@ -46,6 +46,11 @@ impl Dispatch {
     pub fn may_read(&self) -> bool {
         self.reads < MOST_READS
     }
+
+    /// The loads that an attempt counts towards.
+    pub fn loads(&mut self, is_retry: bool) -> impl Iterator<Item = &mut Load> {
+        is_retry.then_some(&mut self.retries).into_iter().chain([&mut self.all])
+    }
 }
 
 impl Load {
