@@ -2,7 +2,7 @@
 
 mod embedded;
 mod postgres;
-#[path = "../../../tests/system/postgres/server.rs"]
+// A link to the tests' file, which `cargo package` follows and `#[path]` would not give it.
 mod server;
 mod unindexed;
 

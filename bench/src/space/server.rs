@@ -1,0 +1,1 @@
+../../../tests/system/postgres/server.rs
