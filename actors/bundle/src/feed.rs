@@ -1,33 +1,6 @@
 //! Handing a component's work to a service.
 
-use std::fmt::Display;
-
-use callboard_runtime::{ActorHandle, Call, Listener, Outcome};
-
-/// What a method that is [fed](feed()) may answer with.
-pub trait IntoOutcome {
-    /// How the work went.
-    fn into_outcome(self) -> Outcome;
-}
-
-impl IntoOutcome for Outcome {
-    fn into_outcome(self) -> Self {
-        self
-    }
-}
-
-impl IntoOutcome for () {
-    fn into_outcome(self) -> Outcome {
-        Outcome::Done
-    }
-}
-
-/// An error asks for a retry.
-impl<T: IntoOutcome, E: Display> IntoOutcome for Result<T, E> {
-    fn into_outcome(self) -> Outcome {
-        self.map_or_else(|error| Outcome::Retry(error.to_string()), T::into_outcome)
-    }
-}
+use callboard_runtime::{ActorHandle, Call, IntoOutcome, Listener, Outcome};
 
 /// A [`Listener`] that calls one method of a service, a pool or a remote service.
 #[derive(Clone)]

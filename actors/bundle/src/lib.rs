@@ -55,7 +55,7 @@ pub use directory::{Directory, Entry, check_name};
 pub use dynamic::DynamicCall;
 pub use error::BundleError;
 pub use events::{Channel, Consumer, EventBus, Missed, PublishError, Subscriber};
-pub use feed::{Feed, IntoOutcome, feed};
+pub use feed::{Feed, feed};
 pub use handle::BundleHandle;
 pub use intercept::Interceptor;
 pub use problem::{Problem, ProblemKind, ServiceError};

@@ -14,7 +14,7 @@ use crate::{Answer, Batch};
 /// closure `async |batch: Batch| Outcome::Done`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a destination",
-    note = "use `Http::post(url)?`, or a closure `async move |batch: Batch| -> Outcome` that is `Clone + Send`"
+    note = "use `Http::post(url)?`, or a closure `async move |batch: Batch| -> Outcome` that is `Clone + Send`; it may also give a `Result`"
 )]
 pub trait Destination: Send + 'static {
     /// What takes the batches. It stays on the courier's thread, so it need not be `Send`.

@@ -10,7 +10,7 @@ use crate::{Answer, Batch, Destination, Origin, Transport, Verdict};
 /// A destination that [decodes](Batch::decode) each batch and calls `receive` with its items.
 ///
 /// An item that does not decode as a `T` becomes a dead letter. Those around it are still delivered,
-/// in smaller batches. `receive` gives an `Outcome` or a [`Verdict`].
+/// in smaller batches. `receive` gives a [`Verdict`], or whatever a listener may.
 pub fn typed<T, V>(
     receive: impl AsyncFnMut(Vec<T>, Batch) -> V + Clone + Send + 'static,
 ) -> impl Destination

@@ -1,8 +1,9 @@
 //! How an attempt ended.
 
+use std::fmt::Display;
 use std::time::Duration;
 
-use callboard_runtime::Outcome;
+use callboard_runtime::{IntoOutcome, Outcome};
 
 /// The most that is kept of a reason or a response.
 const LONGEST_TEXT: usize = 1 << 10;
@@ -74,4 +75,10 @@ impl<V: Into<Verdict>> From<V> for Answer {
 /// As much of `text` as is stored.
 pub(crate) fn clip(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST_TEXT)].into()
+}
+
+impl<T: IntoOutcome, E: Display> From<Result<T, E>> for Answer {
+    fn from(result: Result<T, E>) -> Self {
+        result.into_outcome().into()
+    }
 }

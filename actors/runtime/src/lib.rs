@@ -86,7 +86,7 @@ pub use handle::{
 };
 pub use inquiry::{Arguments, Inquiry};
 pub use inspect::{Inspect, InspectError, Snapshot};
-pub use listener::{Listener, Outcome};
+pub use listener::{IntoOutcome, Listener, Outcome};
 pub use mailbox::{Escort, Reply, Unhandled, UnhandledCause};
 pub use member::Status;
 pub use metadata::Metadata;

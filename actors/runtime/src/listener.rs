@@ -1,17 +1,20 @@
 //! How a component hands work to code that it does not know.
 
+use std::fmt::Display;
 use std::time::Duration;
 
-/// Takes one piece of work at a time and says how it went. Async closures are listeners.
+/// Takes one piece of work at a time and says how it went.
+///
+/// An async closure is one if it gives an [`Outcome`], or a `Result` of that or of `()`.
 #[allow(async_fn_in_trait)]
 pub trait Listener<T>: 'static {
     /// Does the work. It is offered again if the outcome asks for that.
     async fn receive(&mut self, work: T) -> Outcome;
 }
 
-impl<T, F: AsyncFnMut(T) -> Outcome + 'static> Listener<T> for F {
+impl<T, R: Into<Outcome>, F: AsyncFnMut(T) -> R + 'static> Listener<T> for F {
     async fn receive(&mut self, work: T) -> Outcome {
-        self(work).await
+        self(work).await.into()
     }
 }
 
@@ -26,4 +29,36 @@ pub enum Outcome {
     RetryAfter(Duration, String),
     /// It can never be done, for this reason. Do not offer it again.
     Reject(String),
+}
+
+/// An answer that says how work went.
+pub trait IntoOutcome {
+    /// How the work went.
+    fn into_outcome(self) -> Outcome;
+}
+
+impl IntoOutcome for Outcome {
+    fn into_outcome(self) -> Self {
+        self
+    }
+}
+
+impl IntoOutcome for () {
+    fn into_outcome(self) -> Outcome {
+        Outcome::Done
+    }
+}
+
+/// An error asks for a retry.
+impl<T: IntoOutcome, E: Display> IntoOutcome for Result<T, E> {
+    fn into_outcome(self) -> Outcome {
+        self.map_or_else(|error| Outcome::Retry(error.to_string()), T::into_outcome)
+    }
+}
+
+// There is none from a bare `()`, so that a stray semicolon cannot pass for success.
+impl<T: IntoOutcome, E: Display> From<Result<T, E>> for Outcome {
+    fn from(result: Result<T, E>) -> Self {
+        result.into_outcome()
+    }
 }
