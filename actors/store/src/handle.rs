@@ -164,11 +164,18 @@ impl Keyspace {
     /// Sets `key` to `value`, and returns once that is on disk.
     pub async fn put(
         &self,
-        key: impl Into<Vec<u8>>,
+        key: impl AsRef<[u8]>,
         value: impl Into<Vec<u8>>,
     ) -> Result<(), StoreError> {
         let mut batch = WriteBatch::new();
         batch.put(self, key, value);
+        self.store().write(batch).await
+    }
+
+    /// Removes `key` if it is there, and returns once that is on disk.
+    pub async fn delete(&self, key: impl AsRef<[u8]>) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::new();
+        batch.delete(self, key);
         self.store().write(batch).await
     }
 

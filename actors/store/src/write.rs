@@ -49,20 +49,20 @@ impl WriteBatch {
     pub fn put(
         &mut self,
         keyspace: &Keyspace,
-        key: impl Into<Vec<u8>>,
+        key: impl AsRef<[u8]>,
         value: impl Into<Vec<u8>>,
     ) -> &mut Self {
-        let (key, value) = (key.into(), value.into());
+        let (key, value) = (key.as_ref(), value.into());
         self.longest_key = self.longest_key.max(key.len());
         self.charge += charge(key.len(), value.len());
         let bytes = key.len() + value.len();
-        self.add(keyspace, bytes, Change::Put(keyspace.prefix().key(&key).into(), value.into()))
+        self.add(keyspace, bytes, Change::Put(keyspace.prefix().key(key).into(), value.into()))
     }
 
     /// Removes `key`, if it is there.
-    pub fn delete(&mut self, keyspace: &Keyspace, key: impl Into<Vec<u8>>) -> &mut Self {
-        let key = key.into();
-        self.add(keyspace, key.len(), Change::Delete(keyspace.prefix().key(&key).into()))
+    pub fn delete(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) -> &mut Self {
+        let key = key.as_ref();
+        self.add(keyspace, key.len(), Change::Delete(keyspace.prefix().key(key).into()))
     }
 
     /// Removes every key in `range`.

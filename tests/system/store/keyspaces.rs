@@ -99,3 +99,15 @@ fn a_keyspace_has_one_claim_at_a_time() {
     drop(claim);
     assert!(store.keyspace("k").is_ok());
 }
+
+#[test]
+fn one_key_can_be_deleted() {
+    testkit::run(async |_| {
+        let folder = tempfile::tempdir().unwrap();
+        let running = super::Running::start(Store::at(folder.path().join("store"))).await;
+        let key = String::from("acme");
+        running.rows.put(&key, "secret").await.unwrap();
+        running.rows.delete(&key).await.unwrap();
+        assert_eq!(running.rows.get(key).await.unwrap(), None);
+    });
+}
