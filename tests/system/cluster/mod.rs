@@ -11,7 +11,6 @@ mod worker;
 
 use std::time::Duration;
 
-use callboard::cluster::serve;
 use callboard::prelude::*;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -109,8 +108,8 @@ impl Hub {
         let ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
         for tried in (*port > 0).then_some(*port).into_iter().chain(ports).take(5) {
             let mut app = Supervisor::new("hub");
-            let space = app.child("space", Space::at(folder.path().join("space")));
-            app.child("endpoint", serve(&space).port(tried).bearer("nodes", TOKEN));
+            let (path, url) = (folder.path().join("space"), format!("{TOKEN}@127.0.0.1:{tried}"));
+            app.child("space", Engine::at(format!("file:{}?serve=http://{url}", path.display())));
             if let Ok(system) = app.start().await {
                 assert!([0, tried].contains(port), "its port was taken");
                 return (*port, *running) = (tried, Some(system));

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 
-use super::{Member, Roster};
+use super::{Member, Phase, Roster};
 
 /// A change in the cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,24 @@ impl Stream for Events {
 
     fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Event>> {
         self.0.poll_next_unpin(task)
+    }
+}
+
+/// Logs who has come and gone.
+pub(super) fn log(old: &Roster, new: &Roster) {
+    for event in between(old, new) {
+        match event {
+            Event::Joined(member) => tracing::info!(node = member.name(), "a node has joined"),
+            // With no session of its own, this node knows nothing of the others.
+            Event::Left(_) if new.own.is_none() => {}
+            Event::Left(member) if member.phase() == Phase::Leaving => {
+                tracing::info!(node = member.name(), "a node has left");
+            }
+            Event::Left(member) => {
+                tracing::warn!(node = member.name(), "a node is gone, and its work moves");
+            }
+            _ => {}
+        }
     }
 }
 

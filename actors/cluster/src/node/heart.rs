@@ -157,7 +157,7 @@ impl Heart {
             outlets.standing.send_replace(Arc::new(standing));
         }
         if *outlets.roster.borrow() != *roster {
-            outlets.roster.send_replace(roster.clone());
+            super::events::log(&outlets.roster.send_replace(roster.clone()), roster);
         }
     }
 }
