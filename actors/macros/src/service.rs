@@ -140,7 +140,7 @@ pub fn from_trait(definition: &mut ItemTrait, crates: &Crates) -> Result<TokenSt
             (#direct)(self, #message)
         }
     });
-    definition.attrs.push(parse_quote!(#[allow(async_fn_in_trait)]));
+    definition.attrs.push(parse_quote!(#[allow(async_fn_in_trait, dead_code)]));
     definition.supertraits.push(parse_quote!(#root::Actor<Message = #message_type>));
     Ok(items)
 }

@@ -16,6 +16,7 @@ pub(crate) struct Sought<'a> {
     find: Find,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is only returned, so a box would be a waste")]
 pub(crate) enum Look<V> {
     Found(V, Grip),
     /// Nothing, at this version. It is worth looking again after a change, or after this long.

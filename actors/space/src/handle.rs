@@ -39,7 +39,7 @@ enum Scope {
 }
 
 /// An entry that was rejected, used up its attempts, or could not be read.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct DeadEntry<T> {
     /// Its id.
@@ -68,27 +68,32 @@ impl SpaceHandle {
 
     /// A view for the node that publishes `standing`. It sees the node's partitions, and its leases
     /// end with the node's session. Applications get one from a cluster's node.
+    #[must_use = "it gives a new view, and leaves this one as it is"]
     pub fn owned_by(&self, standing: watch::Receiver<Arc<Standing>>) -> Self {
         Self { scope: Scope::Owned, holder: Holder(Some(standing)), ..self.clone() }
     }
 
     /// A view that can change nothing once `session` has ended.
+    #[must_use = "it gives a new view, and leaves this one as it is"]
     pub fn fenced_by(&self, session: u64) -> Self {
         Self { fence: Some(session), ..self.clone() }
     }
 
     /// A view whose templates match only in these partitions. It can still write anywhere.
+    #[must_use = "it gives a new view, and leaves this one as it is"]
     pub fn partitions(&self, partitions: impl IntoIterator<Item = u16>) -> Self {
         let partitions: std::collections::BTreeSet<_> = partitions.into_iter().collect();
         Self { scope: Scope::Partitions(partitions.into_iter().collect()), ..self.clone() }
     }
 
     /// A view of every partition.
+    #[must_use = "it gives a new view, and leaves this one as it is"]
     pub fn whole(&self) -> Self {
         Self { scope: Scope::Whole, ..self.clone() }
     }
 
     /// A view that takes entries on these `terms`.
+    #[must_use = "it gives a new view, and leaves this one as it is"]
     pub fn terms(&self, terms: Terms) -> Self {
         Self { terms, ..self.clone() }
     }
@@ -330,5 +335,13 @@ impl SpaceHandle {
 impl fmt::Debug for SpaceHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("SpaceHandle").field(&self.engine.path()).field(&self.scope).finish()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for DeadEntry<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = f.debug_struct("DeadEntry");
+        shown.field("id", &self.id).field("entry", &self.entry).field("attempts", &self.attempts);
+        shown.field("reason", &self.reason).finish_non_exhaustive()
     }
 }

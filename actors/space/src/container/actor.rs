@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use callboard_runtime::{Actor, BoxError, Context, Health, Reply, Report};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
 use super::consumer::{Consumer, Crew};
 use super::handle::{Order, Request};
@@ -27,8 +27,9 @@ impl<S: Selection, W: Work<S::Output>> ContainerActor<S, W> {
         is_on: watch::Sender<bool>,
     ) -> Self {
         let (status, is_running) = (RefCell::default(), watch::Sender::new(*is_on.borrow()));
+        let (news, path) = Default::default();
         Self {
-            crew: Rc::new(Crew { settings, work, status, is_running, news: Notify::new() }),
+            crew: Rc::new(Crew { settings, work, status, is_running, news, path }),
             is_on,
             stops: Vec::new(),
         }
@@ -84,6 +85,7 @@ impl<S: Selection, W: Work<S::Output>> Actor for ContainerActor<S, W> {
     }
 
     async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), BoxError> {
+        self.crew.path.get_or_init(|| cx.path());
         // So that a listener which cannot be made fails the start.
         self.crew.work.lock().open()?;
         self.await_news(cx);

@@ -1,6 +1,6 @@
 //! One consumer's loop.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -33,11 +33,17 @@ pub(super) struct Crew<S, W> {
     pub is_running: watch::Sender<bool>,
     /// Has the actor look at the status.
     pub news: Notify,
+    /// The container's, for logs.
+    pub path: OnceCell<Arc<str>>,
 }
 
 impl<S, W> Crew<S, W> {
     pub fn figures(&self) -> ContainerStatus {
         ContainerStatus { is_running: *self.is_running.borrow(), ..self.status.borrow().clone() }
+    }
+
+    fn path(&self) -> Option<&str> {
+        self.path.get().map(|path| &**path)
     }
 
     fn set_error(&self, error: Option<&str>) {
@@ -122,7 +128,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                 continue;
             };
             (failures, has_trouble) = (failures.saturating_add(1), true);
-            tracing::warn!(why, "a container's turn failed");
+            tracing::warn!(actor = crew.path(), why, "a container's turn failed");
             crew.set_error(Some(&why));
             self.withdraw().await;
             crew.unless_paused(holder.unless_changed(sleep(TROUBLE.wait(failures)))).await;
@@ -244,7 +250,8 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             Ok(()) => settings.on_success.iter().for_each(|hook| hook(&run)),
             Err(why) => {
                 tracing::warn!(
-                    first = run.ids().first().map(|id| &**id),
+                    actor = crew.path(),
+                    id = run.ids().first().map(|id| &**id),
                     attempt = run.attempt(),
                     why,
                     "a container's run failed"
@@ -253,7 +260,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             }
         }));
         if hooked.is_err() {
-            tracing::error!("a container's hook panicked");
+            tracing::error!(actor = crew.path(), "a container's hook panicked");
         }
         ended
     }

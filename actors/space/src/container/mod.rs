@@ -55,7 +55,7 @@ type OnError = Box<dyn Fn(&Run, &str) + Send + Sync>;
 /// such as the closure `async |job: Job<Order>| Outcome::Done`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take a container's jobs",
-    note = "use a closure `async move |job: Job<{V}>| -> Outcome` that is `Clone + Send`"
+    note = "use a closure `async move |job: Job<{V}>| -> Outcome` that is `Clone + Send`; it may also give a `Result`"
 )]
 pub trait Work<V>: Send + 'static {
     /// It stays on the container's thread, so it need not be `Send`.
