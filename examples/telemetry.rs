@@ -40,11 +40,14 @@ async fn main() -> Result<(), Error> {
         .in_flight(1) // the link is thin, so one request at a time
         .lane(
             "alarms",
-            Lane::to(uplink.clone()).priority(Priority::rank(1)).batch(Batching::up_to(1)),
+            Lane::to(uplink.clone())
+                .priority(Priority::rank(1))
+                .never_trim()
+                .batch(Batching::up_to(1)),
         )
         .lane("logs", Lane::to(uplink).batch(Batching::up_to(5000).within(Duration::from_secs(60))))
         .on_event(|event| {
-            if let Event::Trimmed { old, new } = event {
+            if let Event::Trimmed { old, new, .. } = event {
                 println!(
                     "full: trimmed from {} MB to {} MB",
                     old.bytes / 1_000_000,

@@ -56,9 +56,10 @@ async fn ship_order(
 ) -> StatusCode {
     let event = serde_json::json!({ "type": "order.shipped", "order": order });
     // With an id, a client that repeats its request causes no second webhook.
-    match webhooks.lane(customer).push_with_id(order.to_string(), &event).await {
+    match webhooks.lane(customer).try_push_with_id(order.to_string(), &event).await {
         Ok(_) => StatusCode::ACCEPTED, // it is on disk
         Err(PushError::NoLane { .. }) => StatusCode::NOT_FOUND,
+        Err(PushError::Full) => StatusCode::TOO_MANY_REQUESTS,
         Err(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -125,18 +125,18 @@ pub mod prelude {
     #[cfg(feature = "console")]
     pub use crate::console::Console;
     #[cfg(feature = "delivery")]
-    pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle};
+    pub use crate::delivery::{Batch, Batching, Http, Lane, Outbox, OutboxHandle, Trim};
     #[cfg(feature = "endpoint")]
     pub use crate::endpoint::{Endpoint, Remote};
     #[cfg(feature = "priority")]
     pub use crate::priority::{Priority, Producer, Scheduler};
     #[cfg(feature = "space")]
-    pub use crate::space::{Container, Entry, Field, Job, Space, SpaceHandle};
+    pub use crate::space::{Container, Entry, Field, Job, Space, SpaceHandle, Terms};
     #[cfg(feature = "store")]
-    pub use crate::store::Store;
+    pub use crate::store::{Store, StoreHandle};
     pub use crate::{
-        Actor, ActorHandle, Backoff, Blocking, CallError, Child, Context, Error, Fault, Handle,
-        Metadata, Outcome, Placement, Reply, Restart, Restarts, ServiceHandle, Strategy,
-        Supervisor, System, service,
+        Actor, ActorHandle, Backoff, Blocking, BoxError, CallError, Child, Context, Error, Fault,
+        Handle, Metadata, Outcome, Placement, Reply, Restart, Restarts, ServiceHandle, Strategy,
+        Supervisor, System, call_all, service,
     };
 }

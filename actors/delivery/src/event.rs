@@ -1,5 +1,7 @@
 //! What an outbox tells the application as it goes.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_store::StoreError;
@@ -39,6 +41,8 @@ pub enum Event<'a> {
         old: Size,
         /// The old size, less what was dropped.
         new: Size,
+        /// The items dropped from each lane, by its tag.
+        lanes: &'a BTreeMap<Arc<str>, u64>,
     },
     /// Items became dead letters.
     Dead {

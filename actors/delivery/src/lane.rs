@@ -28,6 +28,7 @@ pub struct Lane {
     pub(crate) longest_retry_after: Duration,
     pub(crate) priority: Priority,
     pub(crate) quota: Option<u64>,
+    pub(crate) may_be_trimmed: bool,
     pub(crate) rate: Option<(u32, Duration)>,
     pub(crate) in_flight: usize,
     pub(crate) attempts: Option<u32>,
@@ -47,6 +48,7 @@ impl Lane {
             longest_retry_after: Duration::from_secs(60 * 60),
             priority: Priority::default(),
             quota: None,
+            may_be_trimmed: true,
             rate: None,
             in_flight: 1,
             attempts: None,
@@ -101,6 +103,13 @@ impl Lane {
     /// push admitted can pass that. By default it may grow until it would crowd out smaller lanes.
     pub fn quota(mut self, bytes: u64) -> Self {
         self.quota = Some(bytes);
+        self
+    }
+
+    /// Keeps the outbox's [`Trim`](crate::Trim) from dropping anything of this lane's. Its pushes
+    /// wait once there is nothing else to drop.
+    pub fn never_trim(mut self) -> Self {
+        self.may_be_trimmed = false;
         self
     }
 

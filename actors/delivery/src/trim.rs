@@ -4,8 +4,8 @@ use std::time::Duration;
 
 /// Permission to drop the oldest batches, those of the lowest-ranked lanes first.
 ///
-/// A batch in flight and the open batch are spared. What is dropped is counted in the same commit,
-/// and reported as an [`Event`](crate::Event).
+/// A batch in flight, the open batch, and lanes that are held or say [`never_trim`](crate::Lane::never_trim)
+/// are spared. What is dropped is counted in the same commit, and reported as an [`Event`](crate::Event).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Trim {
@@ -47,7 +47,7 @@ impl Trim {
     }
 
     /// Drops a tenth of the backlog whenever a push finds the outbox full. No lane that outranks
-    /// the push is touched.
+    /// the push is touched, but its own may be.
     pub fn when_full() -> Self {
         Self::bytes(u64::MAX, u64::MAX)
     }

@@ -13,6 +13,7 @@ mod model;
 mod outcomes;
 mod pacing;
 mod reach;
+mod refusals;
 mod retries;
 mod shipper;
 mod transports;
@@ -131,7 +132,9 @@ impl Events {
                     format!("attempt {} {:?}", batch.attempt(), answer.status)
                 }
                 Event::Emptied { .. } => "emptied".into(),
-                Event::Trimmed { old, new } => format!("trimmed({}, {})", old.batches, new.batches),
+                Event::Trimmed { old, new, .. } => {
+                    format!("trimmed({}, {})", old.batches, new.batches)
+                }
                 Event::Dead { items, .. } => format!("dead {items}"),
                 Event::Damaged { items, .. } => format!("damaged {items}"),
                 other => format!("{other:?}"),

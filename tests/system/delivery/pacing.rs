@@ -181,3 +181,25 @@ fn a_lane_that_is_changed_no_longer_waits_among_the_failing() {
         assert_eq!(rig.recorder.items(), ["a"]);
     });
 }
+
+#[test]
+fn a_higher_lane_does_not_sit_out_its_backoff_once_a_lower_one_works_again() {
+    rig(async |rig| {
+        let lane = |wait| Lane::to(rig.recorder.clone()).backoff(steady(wait));
+        let outbox = rig.outbox(Batching::up_to(1)).in_flight(1).lane("logs", lane(SECOND));
+        let outbox = outbox.lane("alarms", lane(secs(30)).priority(Priority::rank(1)));
+        let limited = lane(secs(30)).priority(Priority::rank(1)).attempts(2);
+        let outbox = rig.launch(outbox.lane("limited", limited)).await.unwrap();
+        rig.recorder.set_down(true);
+        for tag in ["logs", "alarms", "limited"] {
+            outbox.lane(tag).push_all(numbers(0..2)).await.unwrap();
+        }
+        rig.kit.advance(ms(5500)).await;
+        rig.recorder.offers();
+        rig.recorder.set_down(false);
+        rig.kit.advance(SECOND).await;
+        let batches = rig.recorder.batches();
+        let tags = Vec::from_iter(batches.iter().map(Batch::tag));
+        assert_eq!(tags, ["logs", "alarms", "alarms", "logs"]);
+    });
+}

@@ -107,7 +107,7 @@ fn the_lowest_rank_is_trimmed_first_and_within_a_rank_the_oldest() {
 fn a_full_outbox_makes_room_from_logs_and_never_from_alarms_for_logs() {
     for trim in [Trim::when_full(), Trim::bytes(2 << 20, 1 << 20), Trim::bytes(1 << 30, 1 << 29)] {
         rig(async |rig| {
-            let hanging = async |_: Batch| std::future::pending().await;
+            let hanging = async |_: Batch| std::future::pending::<Outcome>().await;
             let outbox =
                 rig.outbox(Batching::up_to(1)).quota(8 << 20).trim(trim).lane("logs", hanging);
             let outbox = outbox.lane("alarms", Lane::to(hanging).priority(Priority::rank(1)));
@@ -169,4 +169,61 @@ fn a_slow_resolver_holds_up_no_other_lane_at_a_start_with_nothing_to_trim() {
         rig.kit.settle().await;
         assert_eq!(rig.recorder.items(), ["b"]);
     });
+}
+
+#[test]
+fn a_lane_that_is_never_trimmed_takes_the_others_room_and_then_waits() {
+    rig(async |rig| {
+        let (told, dropped) = std::sync::mpsc::channel();
+        let alarms = Lane::to(rig.recorder.clone()).priority(Priority::rank(1)).never_trim();
+        let outbox = rig.outbox(Batching::up_to(1)).quota(8 << 20).trim(Trim::when_full());
+        let outbox = outbox.lane("alarms", alarms).lane("logs", rig.recorder.clone());
+        let outbox = outbox.on_event(move |event| {
+            if let Event::Trimmed { lanes, .. } = event {
+                lanes.clone().into_iter().for_each(|lane| told.send(lane).unwrap());
+            }
+        });
+        let outbox = rig.launch(outbox).await.unwrap();
+        outbox.pause().await.unwrap();
+        outbox.lane("logs").push_all((0..20).map(|_| noise(60_000))).await.unwrap();
+
+        let (alarms, mut stored) = (outbox.lane("alarms"), 0);
+        while tokio::time::timeout(secs(60), alarms.push(&noise(60_000))).await.is_ok() {
+            stored += 1;
+            assert!(stored < 200, "its pushes never wait");
+        }
+        assert_eq!(ledger(&outbox).await, [0, stored, 0, 20, 0]);
+        let (tags, counts): (Vec<_>, Vec<u64>) = dropped.try_iter().unzip();
+        assert!(tags.iter().all(|tag| &**tag == "logs") && counts.iter().sum::<u64>() == 20);
+    });
+}
+
+#[test]
+fn a_backlog_is_not_trimmed_until_its_settings_are_known_to_allow_it() {
+    for trim in [Trim::batches(1, 0), Trim::age(secs(10), secs(5))] {
+        rig(async |rig| {
+            let outbox = rig.start(Batching::up_to(1)).await;
+            outbox.pause().await.unwrap();
+            for tag in ["alarms", "logs"] {
+                outbox.lane(tag).set(rig.recorder.clone()).await.unwrap();
+                outbox.lane(tag).push_all(numbers(0..3)).await.unwrap();
+            }
+            rig.stop().await;
+            rig.kit.advance(secs(60)).await;
+
+            let outbox = rig.outbox(Batching::up_to(1)).trim(trim);
+            let outbox = outbox.resolve_with(async |_| Err("the database is down".into()));
+            let outbox = rig.try_start(outbox).await.unwrap();
+            outbox.pause().await.unwrap();
+            rig.kit.advance(secs(60)).await;
+            assert_eq!(ledger(&outbox).await, [0, 6, 0, 0, 0]);
+
+            let lane = Lane::to(rig.recorder.clone());
+            outbox.lane("logs").set(lane.clone()).await.unwrap();
+            outbox.lane("alarms").set(lane.never_trim()).await.unwrap();
+            outbox.lane("alarms").push("3").await.unwrap();
+            rig.kit.settle().await;
+            assert_eq!(ledger(&outbox).await, [0, 4, 0, 3, 0]);
+        });
+    }
 }

@@ -8,6 +8,7 @@ use callboard_runtime::BoxError;
 use callboard_store::queue::Items;
 use callboard_store::timeline::stamp;
 use serde::de::DeserializeOwned;
+use serde::ser::{Error, Serialize, Serializer};
 use serde_json::{Value, json};
 
 /// Items of one batch that will not be delivered unless they are replayed. A large batch becomes
@@ -49,14 +50,17 @@ impl DeadLetter {
     /// One line of JSON with its fields, `at` in Unix milliseconds, and its `items`. An item is
     /// given as a JSON value if it decodes to one, or else as text, or else as an array of bytes.
     pub fn to_json(&self) -> String {
+        let mut line = self.without_items().to_string();
+        line.pop();
+        format!("{line},\"items\":[{}]}}", self.items_as_json().collect::<Vec<_>>().join(","))
+    }
+
+    fn without_items(&self) -> Value {
         let Self { id, tag, at, key, reason, status, response, count, .. } = self;
-        let mut line = json!({
+        json!({
             "id": id, "tag": **tag, "at": stamp(*at), "key": key, "reason": reason,
             "status": status, "response": response, "count": count,
         })
-        .to_string();
-        line.pop();
-        format!("{line},\"items\":[{}]}}", self.items_as_json().collect::<Vec<_>>().join(","))
     }
 
     pub(super) fn items_as_json(&self) -> impl Iterator<Item = String> {
@@ -69,6 +73,17 @@ impl DeadLetter {
             Ok(value) => value.to_string(),
             Err(_) => text(item),
         })
+    }
+}
+
+/// The fields of [`to_json`](DeadLetter::to_json). Only that keeps every digit of a number that is
+/// too long for an `f64`.
+impl Serialize for DeadLetter {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let items = self.items_as_json().map(|item| serde_json::from_str::<Value>(&item));
+        let mut letter = self.without_items();
+        letter["items"] = items.collect::<Result<_, _>>().map_err(S::Error::custom)?;
+        letter.serialize(serializer)
     }
 }
 

@@ -20,15 +20,33 @@ pub enum PushError {
     #[error("an item may have at most {MAX_ITEM_BYTES} bytes, got {0}")]
     TooLarge(usize),
     /// There is no room, and `try_push` does not wait for any.
-    #[error("the lane is full, so the item was not stored")]
+    #[error("the item was not stored, as the backlog and the dead letters leave no room")]
     Full,
-    /// Its tag has no lane that takes items.
+    /// There is no such lane: its tag is unknown or not allowed, or it was removed.
     #[error("the item was not stored in the lane {tag:?}: {why}")]
     #[non_exhaustive]
     NoLane {
         /// The tag.
         tag: Arc<str>,
-        /// It is unknown, removed or disabled, or the resolver failed.
+        /// Which of those.
+        why: String,
+    },
+    /// The resolver failed, or gave settings that cannot be used. The next push asks it again.
+    #[error("the item was not stored in the lane {tag:?}: {why}")]
+    #[non_exhaustive]
+    Unresolved {
+        /// The tag.
+        tag: Arc<str>,
+        /// What went wrong.
+        why: String,
+    },
+    /// The lane failed for too long, and takes nothing until it is resumed.
+    #[error("the item was not stored in the lane {tag:?}: {why}")]
+    #[non_exhaustive]
+    Disabled {
+        /// The tag.
+        tag: Arc<str>,
+        /// Its last failure.
         why: String,
     },
     /// The write failed.
@@ -40,10 +58,16 @@ pub enum PushError {
 }
 
 impl PushError {
+    /// Whether the same push may work later, with no change of settings.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Full | Self::Unresolved { .. } | Self::Store(_) | Self::Unavailable(_))
+    }
+
     /// Whether the item is certain not to be stored. Otherwise it may yet be delivered.
     pub fn never_stored(&self) -> bool {
         match self {
-            Self::Encode(_) | Self::TooLarge(_) | Self::Full | Self::NoLane { .. } => true,
+            Self::Encode(_) | Self::TooLarge(_) | Self::Full => true,
+            Self::NoLane { .. } | Self::Unresolved { .. } | Self::Disabled { .. } => true,
             Self::Store(StoreError::Unavailable(error)) | Self::Unavailable(error) => {
                 error.never_ran()
             }

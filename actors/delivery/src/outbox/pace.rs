@@ -21,6 +21,8 @@ pub(super) struct Pace {
     rate_allows: Option<Instant>,
     is_offline: bool,
     is_stalled: bool,
+    /// Its last attempt came early, so the next one may not.
+    was_woken: bool,
 }
 
 pub(super) fn after(now: Instant, wait: Duration) -> Instant {
@@ -65,6 +67,17 @@ impl Pace {
     /// Lets the lane try again now, with its backoff from the start.
     pub fn hurry(&mut self) {
         (self.failures, self.backoff_ends, self.is_stalled) = (self.failures.min(1), None, false);
+    }
+
+    /// Ends this one backoff. The next is as long as it would have been.
+    pub fn wake(&mut self) {
+        (self.backoff_ends, self.was_woken) = (None, true);
+    }
+
+    /// Whether the backoff that follows `verdict` may be cut short.
+    pub fn may_be_woken(&mut self, verdict: &Verdict) -> bool {
+        !std::mem::take(&mut self.was_woken)
+            && matches!(verdict, Verdict::Retry(_) | Verdict::Offline(_))
     }
 
     /// The lane cannot go on for a reason that is not the destination's.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_runtime::Report;
+use serde::{Serialize, Serializer};
 
 /// The figures of an outbox, or of one lane, over the life of its store. At all times
 /// `accepted = delivered + pending + dead + trimmed + damaged`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct OutboxStatus {
     /// Items that have been stored.
@@ -26,17 +27,17 @@ pub struct OutboxStatus {
     pub bytes: u64,
     /// Whether a push would have to wait for room, in any lane.
     pub full: bool,
-    /// Whether a push or a rejected batch is waiting for room that dead letters take. Replay or
-    /// purge some.
+    /// Whether a push or a rejected batch needs room that dead letters take. Replay or purge some.
     pub clogged: bool,
     /// The age of the oldest pending item.
+    #[serde(rename = "oldest_age_seconds", serialize_with = "seconds")]
     pub oldest: Option<Duration>,
     /// Why delivery is failing, if it is.
     pub last_error: Option<String>,
 }
 
 /// How one lane is doing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct LaneStatus {
     /// Its tag.
@@ -46,15 +47,18 @@ pub struct LaneStatus {
     /// Its attempts in flight.
     pub in_flight: usize,
     /// How long its backoff or rate keeps it from the next attempt.
+    #[serde(rename = "next_attempt_seconds", serialize_with = "seconds")]
     pub next_attempt: Option<Duration>,
     /// Why its last attempt failed, if it did. This is kept across restarts.
     pub last_failure: Option<String>,
     /// Its figures.
+    #[serde(flatten)]
     pub figures: OutboxStatus,
 }
 
 /// Whether a lane is delivering.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum LaneState {
     /// It is.
@@ -65,6 +69,12 @@ pub enum LaneState {
     Disabled,
     /// It has no settings, so its backlog is kept as it is.
     Held,
+    /// It has no backlog, and no settings until a push asks the resolver for them.
+    Idle,
+}
+
+fn seconds<S: Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.as_secs_f64()).serialize(serializer)
 }
 
 impl OutboxStatus {

@@ -91,12 +91,17 @@ impl OutboxActor {
         let Some(slot) = self.lanes.get_mut(seat) else { return };
         let Some(place) = slot.backlog.place(batch.bounds.first) else { return };
         let (lane, verdict) = (batch.tag(), &answer.verdict);
+        // An early attempt must not use up one of a limited number.
+        let has_attempts_to_spare = used.lane.attempts.is_none();
+        let may_be_woken = slot.pace.may_be_woken(verdict) && has_attempts_to_spare;
+        self.dispatch.note_sleep(seat, slot, may_be_woken);
         let Some(why) = verdict.reason().map(clip) else {
             slot.backlog.settle(place, |ledger| &mut ledger.delivered);
             slot.pace.answered();
             slot.backlog.record.disabled = false;
             if slot.backlog.record.failing.take().is_some() {
                 tracing::info!(actor = %cx.path(), lane, "delivery works again");
+                self.wake_above(used.lane.priority.get_rank());
             }
             return;
         };

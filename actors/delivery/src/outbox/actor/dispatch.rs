@@ -1,6 +1,6 @@
 //! Which lane makes the next attempt, and reading the batches that it needs.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use callboard_priority::Seat;
@@ -32,6 +32,8 @@ pub(super) struct Dispatch {
     pub retries: Load,
     reads: usize,
     parked: VecDeque<Seat>,
+    /// Lanes in a backoff that a lower lane's recovery may end, by rank.
+    sleeping: BTreeSet<(i16, Seat)>,
     /// Gives up on the attempts during a stop.
     pub last_chance: Option<Task>,
 }
@@ -45,6 +47,12 @@ pub(super) struct Load {
 impl Dispatch {
     pub fn may_read(&self) -> bool {
         self.reads < MOST_READS
+    }
+
+    pub fn note_sleep(&mut self, seat: Seat, slot: &mut Slot, may_be_woken: bool) {
+        slot.sleeps_as.take().map(|rank| self.sleeping.remove(&(rank, seat)));
+        slot.sleeps_as = may_be_woken.then(|| slot.rank());
+        self.sleeping.extend(slot.sleeps_as.map(|rank| (rank, seat)));
     }
 
     /// The loads that an attempt counts towards.
@@ -189,6 +197,16 @@ impl OutboxActor {
                 slot.pace.hurry();
                 self.refresh(seat);
             }
+        }
+    }
+
+    /// A lane of `rank` works again. Higher ones may have been failing on the same link, and would
+    /// otherwise sit out their backoff while it takes all the turns.
+    pub(super) fn wake_above(&mut self, rank: i16) {
+        while let Some(&(_, seat)) = self.dispatch.sleeping.last().filter(|(its, _)| *its > rank) {
+            self.dispatch.sleeping.pop_last();
+            self.lanes.get_mut(seat).into_iter().for_each(|slot| slot.pace.wake());
+            self.refresh(seat);
         }
     }
 

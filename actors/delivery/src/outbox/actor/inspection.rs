@@ -90,7 +90,8 @@ impl OutboxActor {
 fn urgency(lane: &LaneStatus) -> impl Ord + use<> {
     let figures = &lane.figures;
     let age = figures.oldest.map_or(0, |age| age.as_secs() / 10);
-    let (has_failed, is_off) = (figures.last_error.is_some(), lane.state != LaneState::Active);
+    let has_failed = figures.last_error.is_some();
+    let is_off = !matches!(lane.state, LaneState::Active | LaneState::Idle);
     let is_stuck = figures.pending > 0 && (has_failed || is_off);
     Reverse((is_stuck, is_stuck && has_failed, age, figures.dead > 0, is_off))
 }

@@ -9,7 +9,7 @@ use callboard_store::queue::{Bounds, Items, LaneRecord};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::OutboxActor;
-use super::slot::{Routing, Slot};
+use super::slot::{Hold, Routing, Slot};
 use crate::PushError;
 use crate::outbox::room::{Full, Room};
 
@@ -65,7 +65,12 @@ impl Slot {
     }
 
     pub(super) fn refusal(&self) -> Option<PushError> {
-        self.hold().map(|why| PushError::NoLane { tag: self.tag.clone(), why })
+        let (why, tag) = (self.hold()?, self.tag.clone());
+        Some(match self.routing {
+            Routing::Held(Hold::Unresolved(_), _) => PushError::Unresolved { tag, why },
+            Routing::Held(Hold::Unknown | Hold::Removed, _) => PushError::NoLane { tag, why },
+            Routing::Set(_) | Routing::Resolving(_) => PushError::Disabled { tag, why },
+        })
     }
 
     /// Has the pushes that wait try again, or fail if the lane takes none now.

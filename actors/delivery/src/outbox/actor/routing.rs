@@ -8,7 +8,7 @@ use callboard_priority::{Priority, Seat};
 use callboard_runtime::{Backoff, Clock, Context, Reply, catch_panic};
 use callboard_store::queue::LaneRecord;
 
-use super::slot::{Routing, Slot};
+use super::slot::{Hold, Routing, Slot};
 use super::{Due, OutboxActor};
 use crate::outbox::backlog::Backlog;
 use crate::outbox::route::{Route, check_tag};
@@ -18,7 +18,6 @@ const MOST_LANES: usize = 100_000;
 const MOST_RESOLVING: usize = 64;
 const RESOLVE_WITHIN: Duration = Duration::from_secs(30);
 const RESOLVE_AGAIN: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
-const UNKNOWN: &str = "it has no destination";
 
 #[derive(Default)]
 pub(super) struct Resolving {
@@ -53,7 +52,7 @@ impl OutboxActor {
             match route {
                 Some(route) => self.adopt(seat, route)?,
                 None if is_wanted => self.look_up(seat, 0),
-                None => self.hold(seat, UNKNOWN.into(), 0),
+                None => self.hold(seat, Hold::Unknown, 0),
             }
         }
         let tags: Vec<_> = self.parts.orders.lock().routes.clone().into_iter().collect();
@@ -93,9 +92,9 @@ impl OutboxActor {
             None if could_resolve => {
                 let seat = self.seat_new(tag)?;
                 self.look_up(seat, 0);
-                return Ok(seat);
+                return self.tags.get(tag).copied().ok_or(Hold::Unknown.to_string());
             }
-            None => return Err(UNKNOWN.into()),
+            None => return Err(Hold::Unknown.to_string()),
         };
         if let Some(slot) = self.lanes.get_mut(seat).filter(|_| could_resolve)
             && let Routing::Held(_, tries) = slot.routing
@@ -108,7 +107,9 @@ impl OutboxActor {
     }
 
     fn look_up(&mut self, seat: Seat, tries: u32) {
-        if self.parts.resolver.is_none() {
+        // A push with no tag is no customer's, though a resolver may take any text for a name.
+        let is_untagged = self.lanes.get(seat).is_some_and(|slot| slot.tag.is_empty());
+        if self.parts.resolver.is_none() || is_untagged {
             return self.resolved(seat, Ok(None), tries);
         }
         self.lanes
@@ -178,12 +179,17 @@ impl OutboxActor {
         let record = &slot.backlog.record;
         let is_free = record.name.catch_all || record.pending() + record.ledger.dead == 0;
         let route = answer.and_then(|lane| match lane {
-            Some(lane) => self.parts.defaults.route(Some(&slot.tag), lane, Origin::Dynamic),
-            None => self.parts.catch_all.clone().filter(|_| is_free).ok_or(UNKNOWN.into()),
+            Some(lane) => {
+                self.parts.defaults.route(Some(&slot.tag), lane, Origin::Dynamic).map(Some)
+            }
+            None => Ok(self.parts.catch_all.clone().filter(|_| is_free)),
         });
-        if let Err(why) = route.and_then(|route| self.adopt(seat, route)) {
-            self.hold(seat, why, tries.saturating_add(1));
-        }
+        let why = match route.and_then(|route| route.map(|it| self.adopt(seat, it)).transpose()) {
+            Ok(Some(())) => return,
+            Ok(None) => Hold::Unknown,
+            Err(why) => Hold::Unresolved(why),
+        };
+        self.hold(seat, why, tries.saturating_add(1));
     }
 
     fn adopt(&mut self, seat: Seat, route: Arc<Route>) -> Result<(), String> {
@@ -199,6 +205,9 @@ impl OutboxActor {
             (record.name.encoding, record.name.catch_all) = (encoding, route.is_catch_all);
             slot.backlog.touch_name();
         }
+        if slot.backlog.record.pending() > 0 {
+            self.trimming.look_at_ages(slot.backlog.record.oldest);
+        }
         let priority = route.lane.priority;
         (slot.routing, slot.pace) = (Routing::Set(route), Default::default());
         self.commit.end_removal(slot);
@@ -208,10 +217,10 @@ impl OutboxActor {
         Ok(())
     }
 
-    fn hold(&mut self, seat: Seat, why: String, tries: u32) {
+    fn hold(&mut self, seat: Seat, why: Hold, tries: u32) {
         let Some(slot) = self.lanes.get_mut(seat) else { return };
         if slot.backlog.record.pending() > 0 && slot.removal.is_none() {
-            tracing::warn!(lane = &*slot.tag, why, "a lane's backlog is held");
+            tracing::warn!(lane = &*slot.tag, %why, "a lane's backlog is held");
             if self.parts.resolver.is_some() && !std::mem::replace(&mut slot.resolve_is_timed, true)
             {
                 self.deadlines
@@ -260,7 +269,7 @@ impl OutboxActor {
         waiting.retain(Reply::is_awaited);
         waiting.push(reply);
         slot.removal = Some((backlog, waiting));
-        self.hold(seat, "it was removed".into(), 0);
+        self.hold(seat, Hold::Removed, 0);
     }
 
     /// Forgets a lane that holds nothing. Its counts stay in the outbox's.
@@ -270,6 +279,7 @@ impl OutboxActor {
             self.tags.remove(&slot.tag);
         }
         self.totals.replace(&slot.counted, &Default::default());
+        self.dispatch.note_sleep(seat, &mut slot, false);
         self.parts.orders.lock().paused.remove(&slot.tag);
         let record = &slot.backlog.record;
         if record.next > 0 {

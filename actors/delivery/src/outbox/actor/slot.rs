@@ -35,6 +35,8 @@ pub(super) struct Slot {
     pub reading: bool,
     /// It is failing, and waits for one of the attempts that failing lanes may have.
     pub parked: bool,
+    /// The rank under which it is among the lanes that a recovery may wake.
+    pub sleeps_as: Option<i16>,
     /// It is on the list for the next write.
     pub listed: bool,
     pub in_write: bool,
@@ -47,7 +49,18 @@ pub(super) enum Routing {
     /// The resolver is being asked, after this many failures.
     Resolving(u32),
     /// It has no settings, for this reason, after this many tries at resolving it.
-    Held(String, u32),
+    Held(Hold, u32),
+}
+
+/// Why a lane has no settings.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Hold {
+    #[error("it has no destination")]
+    Unknown,
+    #[error("it was removed")]
+    Removed,
+    #[error("{0}")]
+    Unresolved(String),
 }
 
 /// What is to be done about the open batch.
@@ -97,6 +110,7 @@ impl Slot {
             resolve_is_timed: false,
             reading: false,
             parked: false,
+            sleeps_as: None,
             listed: false,
             in_write: false,
             counted: Totals::default(),
@@ -125,7 +139,7 @@ impl Slot {
     /// Why its backlog cannot move, short of a change from outside.
     pub fn hold(&self) -> Option<String> {
         match (&self.routing, &self.backlog.record.failing) {
-            (Routing::Held(why, _), _) => Some(why.clone()),
+            (Routing::Held(why, _), _) => Some(why.to_string()),
             (_, Some((_, why))) if self.backlog.record.disabled => {
                 Some(format!("it was disabled after failing for too long: {why}"))
             }
@@ -160,14 +174,15 @@ impl OutboxActor {
         let (record, bytes) = (&slot.backlog.record, slot.counted.bytes());
         let state = match slot.routing {
             _ if record.disabled => LaneState::Disabled,
-            Routing::Held(..) | Routing::Resolving(1..) => LaneState::Held,
+            Routing::Held(..) | Routing::Resolving(1..) if record.pending() > 0 => LaneState::Held,
             _ if slot.paused || self.dispatch.paused => LaneState::Paused,
+            Routing::Held(..) | Routing::Resolving(1..) => LaneState::Idle,
             _ => LaneState::Active,
         };
         let needs = slot.blocked.as_ref().and_then(Blocked::needs);
         let lacks = |size| self.room().admits(bytes, slot.quota(), size).err();
         // No delivery is left that could make the room.
-        let only_letters_are_in_the_way = match needs.and_then(lacks) {
+        let only_letters_are_in_the_way = match lacks(needs.unwrap_or(1)) {
             Some(Full::Lane) => record.pending() == 0,
             Some(Full::Outbox) => self.totals.backlog.items == 0,
             None => false,
@@ -176,7 +191,8 @@ impl OutboxActor {
             pending: record.pending(),
             bytes,
             full: needs.is_some() || lacks(1).is_some(),
-            clogged: slot.pace.is_stalled() || only_letters_are_in_the_way,
+            clogged: slot.pace.is_stalled()
+                || (only_letters_are_in_the_way && self.totals.dead_bytes > 0),
             oldest: (record.pending() > 0).then(|| self.timeline.since(record.oldest)),
             last_error: slot.trouble(),
             ..figures(&record.ledger)

@@ -1,14 +1,15 @@
 //! Dropping batches: the oldest to make room, or all of a lane that is removed.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_priority::Seat;
 use callboard_runtime::{Clock, Context};
 use callboard_store::timeline::Stamp;
 
-use super::slot::Slot;
+use super::slot::{Routing, Slot};
 use super::{Due, OutboxActor};
 use crate::outbox::backlog::State;
 use crate::outbox::room::Full;
@@ -41,6 +42,7 @@ struct Run {
     goal: Goal,
     old: Size,
     new: Size,
+    dropped: BTreeMap<Arc<str>, u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,12 +68,22 @@ impl Trimming {
         self.full_for.is_some() && self.run.is_none() && !self.at_start
     }
 
+    /// A lane has new settings, so its items may be the oldest that can be dropped.
+    pub fn look_at_ages(&mut self, oldest: Stamp) {
+        self.age_check = self.age_check.min(oldest);
+    }
+
     pub fn note_full(&mut self, full: Full, rank: i16) {
         self.full_for = self.full_for.max((full == Full::Outbox).then_some(rank));
     }
 }
 
 impl Slot {
+    /// A lane with no settings may be one that forbids it, whose resolver is down.
+    fn may_be_trimmed(&self) -> bool {
+        self.route().is_some_and(|route| route.lane.may_be_trimmed)
+    }
+
     fn spare(&mut self) -> Spare {
         loop {
             match self.backlog.at_hand().iter().position(|batch| batch.state != State::InFlight) {
@@ -107,7 +119,12 @@ impl OutboxActor {
             Limit::Age { max, to } if now >= self.trimming.age_check => {
                 let [max, to] =
                     [max, to].map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX));
-                let records = self.lanes.iter().map(|(_, slot)| &slot.backlog.record);
+                // At the start, one that is being resolved may turn out to allow it.
+                let counts = |slot: &&Slot| {
+                    slot.may_be_trimmed() || matches!(slot.routing, Routing::Resolving(0))
+                };
+                let slots = self.lanes.iter().map(|(_, slot)| slot).filter(counts);
+                let records = slots.map(|slot| &slot.backlog.record);
                 let oldest =
                     records.filter(|record| record.pending() > 0).map(|record| record.oldest).min();
                 let too_old_at = oldest.unwrap_or(now).saturating_add(max);
@@ -145,7 +162,7 @@ impl OutboxActor {
             .filter(|(_, slot)| slot.backlog.has_batches() && slot.rank() <= highest);
         let lanes =
             lanes.map(|(seat, slot)| Reverse((slot.rank(), slot.backlog.record.oldest, seat)));
-        Some(Run { lanes: lanes.collect(), goal, old: size, new: size })
+        Some(Run { lanes: lanes.collect(), goal, old: size, new: size, dropped: BTreeMap::new() })
     }
 
     pub(super) fn trim(&mut self, cx: &mut Context<Self>) {
@@ -158,10 +175,12 @@ impl OutboxActor {
                 self.trimming.run = Some(run);
                 return;
             }
-            let Run { old, new, .. } = run;
+            let Run { old, new, dropped, .. } = run;
             if new.items < old.items {
-                tracing::warn!(actor = %cx.path(), items = old.items - new.items, "the oldest items were trimmed");
-                self.parts.tell(Event::Trimmed { old, new });
+                for (lane, items) in &dropped {
+                    tracing::warn!(actor = %cx.path(), lane = &**lane, items, "the oldest items were trimmed");
+                }
+                self.parts.tell(Event::Trimmed { old, new, lanes: &dropped });
                 self.commit.hurry();
                 // Pushes that came meanwhile may fit now. Those that do not say so after the write.
                 self.trimming.full_for = None;
@@ -186,7 +205,7 @@ impl OutboxActor {
                 Goal::Bytes(to) if now.bytes.min(run.new.bytes) <= to => break,
                 _ => {}
             }
-            let Some(slot) = self.lanes.get_mut(seat) else {
+            let Some(slot) = self.lanes.get_mut(seat).filter(|slot| slot.may_be_trimmed()) else {
                 run.lanes.pop();
                 continue;
             };
@@ -207,6 +226,7 @@ impl OutboxActor {
                 let before = slot.backlog.size();
                 let dropped = slot.backlog.settle(place, |ledger| &mut ledger.trimmed);
                 let after = slot.backlog.size();
+                *run.dropped.entry(slot.tag.clone()).or_default() += before.items - after.items;
                 run.new.batches = run.new.batches.saturating_sub(1);
                 run.new.items = run.new.items.saturating_sub(before.items - after.items);
                 run.new.bytes = run.new.bytes.saturating_sub(before.bytes - after.bytes);

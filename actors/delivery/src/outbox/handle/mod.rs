@@ -65,6 +65,18 @@ impl<C> OutboxHandle<C> {
         self.0.push_with_id(id, item)
     }
 
+    /// See [`LaneHandle::try_push_with_id`].
+    pub fn try_push_with_id<I: AsRef<[u8]>, T: ?Sized>(
+        &self,
+        id: I,
+        item: &T,
+    ) -> impl Future<Output = Result<bool, PushError>> + Send + use<'_, I, T, C>
+    where
+        C: Encode<T>,
+    {
+        self.0.try_push_with_id(id, item)
+    }
+
     /// See [`LaneHandle::push_all`].
     pub async fn push_all<T>(&self, items: impl IntoIterator<Item = T>) -> Result<u64, PushAllError>
     where
@@ -153,12 +165,8 @@ impl<T: 'static, C: 'static + for<'a> Encode<&'a T>> Listener<Batched<T>> for Ou
     async fn receive(&mut self, batch: Batched<T>) -> Outcome {
         match self.lane(batch.tag()).push_all(batch.iter()).await {
             Ok(_) => Outcome::Done,
-            Err(failed) => match failed.error {
-                PushError::Store(_) | PushError::Unavailable(_) => {
-                    Outcome::Retry(failed.to_string())
-                }
-                _ => Outcome::Reject(failed.to_string()),
-            },
+            Err(failed) if failed.error.is_transient() => Outcome::Retry(failed.to_string()),
+            Err(failed) => Outcome::Reject(failed.to_string()),
         }
     }
 }

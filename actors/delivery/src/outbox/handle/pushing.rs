@@ -65,6 +65,20 @@ impl<C> LaneHandle<C> {
         async move { self.store(item?, Some(id), WhenFull::Wait).await }
     }
 
+    /// Like [`push_with_id`](Self::push_with_id), but gives [`PushError::Full`] instead of waiting
+    /// for room.
+    pub fn try_push_with_id<I: AsRef<[u8]>, T: ?Sized>(
+        &self,
+        id: I,
+        item: &T,
+    ) -> impl Future<Output = Result<bool, PushError>> + Send + use<'_, I, T, C>
+    where
+        C: Encode<T>,
+    {
+        let (id, item) = (ids::digest(&self.tag, id.as_ref()), encode_one::<C, T>(item));
+        async move { self.store(item?, Some(id), WhenFull::Refuse).await }
+    }
+
     /// Stores `items` in order, and returns how many there were once all are on disk.
     ///
     /// This is much quicker than a push each. It is not atomic: after an error, or if this future
