@@ -8,6 +8,7 @@ mod console;
 mod delivery;
 mod endpoint;
 mod formats;
+mod manual;
 mod postgres;
 mod priority;
 mod process;
