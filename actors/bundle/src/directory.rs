@@ -4,10 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_runtime::Handle;
+use callboard_runtime::{Handle, guarded};
 use foldhash::HashMap;
 
-use crate::problem::guarded;
 use crate::router::Common;
 use crate::wire::{Arguments, Begun, Method, Receiver, Remote, Terms};
 use crate::{Problem, ProblemKind};

@@ -177,8 +177,3 @@ impl From<CallError> for Problem {
         Self::new(kind, message)
     }
 }
-
-/// Runs the application's code, and gives the reason if it panics.
-pub(crate) fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, ExitReason> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(code)).map_err(ExitReason::panicked)
-}

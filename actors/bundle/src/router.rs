@@ -7,12 +7,11 @@ use std::time::Instant;
 
 use callboard_runtime::{
     ActorView, AnyMessage, CallError, CallErrorKind, Clock, Escort, Fault, Metadata, Refusal,
-    Route, Sending,
+    Route, Sending, guarded,
 };
 
 use crate::bundle::Settings;
 use crate::intercept::{Completion, Interceptor, Invocation};
-use crate::problem::guarded;
 use crate::stats::Stats;
 
 /// Gives the hash of a message's key.

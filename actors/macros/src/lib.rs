@@ -1,4 +1,5 @@
-//! The `#[service]` attribute. Use it through the `callboard` crate.
+//! The `#[service]` attribute, and the derives for a space's entries. Use them through the
+//! `callboard` crate, whose first page has an example.
 
 mod actor;
 mod entry;
@@ -32,6 +33,8 @@ struct Crates {
 ///
 /// - `&mut Context<Self>`, for timers, background work, stopping and failing;
 /// - `Reply<T>`, to answer later. The method then returns nothing, and the caller gets the `T`.
+///
+/// If a one-way message's method returns an `Err`, that is logged and counted as unhandled.
 ///
 /// A method marked `#[hook]` is not exposed. It stands for the `Actor` hook of the same name, and
 /// may leave out `async` and the context, and for `started` the `Result`.

@@ -99,8 +99,8 @@ pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, ExitReas
     AssertUnwindSafe(work).catch_unwind().await.map_err(ExitReason::panicked)
 }
 
-/// Runs the application's code. Whatever it touched is thrown away after a panic.
+/// Like [`catch_panic`], for code that is not async. What it was changing may be left half done.
 #[inline(always)]
-pub(crate) fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, ExitReason> {
+pub fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, ExitReason> {
     catch_unwind(AssertUnwindSafe(code)).map_err(ExitReason::panicked)
 }

@@ -79,7 +79,7 @@ pub use cell::{Context, Task};
 pub use clock::Clock;
 pub use deadlines::{DeadlineId, Deadlines};
 pub use desk::Direct;
-pub use exit::{BoxError, ExitReason, Failure, catch_panic};
+pub use exit::{BoxError, ExitReason, Failure, catch_panic, guarded};
 pub use handle::{
     ActorHandle, Call, CallError, CallErrorKind, DEFAULT_TIMEOUT, Fault, Handle, Offered, Pending,
     Protocol, Refusal, Route, SendError, Sending, ServiceHandle, Tell, TellAll, call_all,

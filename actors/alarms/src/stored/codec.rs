@@ -1,8 +1,5 @@
 //! Payloads to bytes and back.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use callboard_runtime::ExitReason;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -43,6 +40,5 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 
 /// A panic over one payload must not restart the holder, which would cut short every other call.
 fn guarded<V>(code: impl FnOnce() -> Result<V, String>) -> Result<V, String> {
-    catch_unwind(AssertUnwindSafe(code))
-        .unwrap_or_else(|panic| Err(format!("it {}", ExitReason::panicked(panic))))
+    callboard_runtime::guarded(code).unwrap_or_else(|panic| Err(format!("it {panic}")))
 }

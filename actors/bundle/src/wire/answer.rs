@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use callboard_runtime::{CallError, Handle, Metadata, Offered, Pending, Reply};
+use callboard_runtime::{CallError, Handle, Metadata, Offered, Pending, Reply, guarded};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::shape::{unreadable, unwritable};
 use super::{Encode, Format, Items, Payload, Received, Shape};
 use crate::Problem;
-use crate::problem::guarded;
 
 /// How a call by name is to be made.
 pub struct Terms {

@@ -1,14 +1,13 @@
 //! The actor that holds a batcher's items and offers its batches.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_runtime::Timer;
 use callboard_runtime::{
     Actor, Context, DeadlineId, Deadlines, Handle, Health, Outcome, Reply, Report, Task,
-    catch_panic,
+    catch_panic, guarded,
 };
 use callboard_store::queue::Closed;
 use foldhash::HashMap;
@@ -82,9 +81,9 @@ impl<T> BatcherActor<T> {
         );
         self.undelivered += batch.len() as u64;
         if let Some(keep) = &self.shared.on_undelivered
-            && catch_unwind(AssertUnwindSafe(|| keep(batch, why))).is_err()
+            && let Err(panic) = guarded(|| keep(batch, why))
         {
-            tracing::error!("a batcher's `on_undelivered` panicked");
+            tracing::error!(%panic, "a batcher's `on_undelivered` failed");
         }
     }
 

@@ -1,8 +1,8 @@
 //! Items that were taken from a producer and reached no consumer.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use callboard_runtime::guarded;
 use parking_lot::Mutex;
 
 type Keep<T> = Box<dyn FnMut(T, &str) + Send>;
@@ -26,9 +26,9 @@ impl<T> Undelivered<T> {
         let mut state = self.0.lock();
         state.count += 1;
         if let Some(keep) = &mut state.keep
-            && catch_unwind(AssertUnwindSafe(|| keep(item, why))).is_err()
+            && let Err(panic) = guarded(|| keep(item, why))
         {
-            tracing::error!("a scheduler's `on_undelivered` panicked");
+            tracing::error!(%panic, "a scheduler's `on_undelivered` failed");
         }
     }
 

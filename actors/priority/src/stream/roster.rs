@@ -1,11 +1,11 @@
 //! Producers coming, changing and going.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use callboard_runtime::guarded;
 use futures_util::FutureExt;
 use tokio::task::coop;
 
@@ -98,7 +98,7 @@ impl<T> PriorityStream<T> {
         entry.state.leaving = true;
         self.with_shares -= usize::from(entry.state.has_shares);
         // Closing drops a stream, and so runs its destructor.
-        let _ = catch_unwind(AssertUnwindSafe(|| entry.feed.as_mut().close()));
+        let _ = guarded(|| entry.feed.as_mut().close());
         self.wake(seat);
         self.signals.wake_consumer();
         true
@@ -146,7 +146,7 @@ impl<T> PriorityStream<T> {
             self.names.remove(&entry.state.name);
             self.with_shares -= usize::from(entry.state.has_shares);
         }
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(entry)));
+        let _ = guarded(|| drop(entry));
     }
 
     #[cold]
@@ -157,10 +157,10 @@ impl<T> PriorityStream<T> {
         {
             // An item may be in hand, and a panic here must not take it along.
             let change = Change { producer: entry.state.name.clone(), kind, shares };
-            if catch_unwind(AssertUnwindSafe(|| on_change(change))).is_err() {
+            if let Err(panic) = guarded(|| on_change(change)) {
                 tracing::error!(
                     producer = &*entry.state.name,
-                    "a scheduler's `on_change` panicked"
+                    %panic, "a scheduler's `on_change` failed"
                 );
             }
         }

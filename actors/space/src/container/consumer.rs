@@ -1,12 +1,13 @@
 //! One consumer's loop.
 
 use std::cell::{OnceCell, RefCell};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_runtime::{Backoff, BoxError, Clock, Listener, Outcome, calls_until, catch_panic};
+use callboard_runtime::{
+    Backoff, BoxError, Clock, Listener, Outcome, calls_until, catch_panic, guarded,
+};
 use callboard_store::queue::random_id;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -246,7 +247,7 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
             *(if ended.is_ok() { &mut status.completed } else { &mut status.failed }) += count;
         }
         crew.set_error(ended.as_ref().err().map(String::as_str));
-        let hooked = catch_unwind(AssertUnwindSafe(|| match &ended {
+        let hooked = guarded(|| match &ended {
             Ok(()) => settings.on_success.iter().for_each(|hook| hook(&run)),
             Err(why) => {
                 tracing::warn!(
@@ -258,9 +259,9 @@ impl<S: Selection, W: Work<S::Output>> Consumer<S, W> {
                 );
                 settings.on_error.iter().for_each(|hook| hook(&run, why));
             }
-        }));
-        if hooked.is_err() {
-            tracing::error!(actor = crew.path(), "a container's hook panicked");
+        });
+        if let Err(panic) = hooked {
+            tracing::error!(actor = crew.path(), %panic, "a container's hook failed");
         }
         ended
     }

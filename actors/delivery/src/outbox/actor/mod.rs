@@ -13,17 +13,19 @@ mod inspection;
 mod intake;
 mod letters;
 mod refresh;
+mod removal;
 mod routing;
 mod slot;
 mod trimming;
 
 use std::collections::{BTreeMap, HashMap};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use callboard_priority::{Order, Seat, Turns};
 use callboard_runtime::Timer;
-use callboard_runtime::{BoxError, Clock, Context, Deadlines, Inquiry, Reply, Report, service};
+use callboard_runtime::{
+    BoxError, Clock, Context, Deadlines, Inquiry, Reply, Report, guarded, service,
+};
 use callboard_store::Keyspace;
 use callboard_store::queue::{LaneRecord, Packer, Queue, QueueRecord};
 use callboard_store::timeline::Timeline;
@@ -65,9 +67,9 @@ pub(super) struct Parts {
 impl Parts {
     fn tell(&self, event: Event<'_>) {
         if let Some(on_event) = &self.on_event
-            && catch_unwind(AssertUnwindSafe(|| on_event(event))).is_err()
+            && let Err(panic) = guarded(|| on_event(event))
         {
-            tracing::error!("an outbox's `on_event` panicked");
+            tracing::error!(%panic, "an outbox's `on_event` failed");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_priority::{Priority, Seat};
-use callboard_runtime::{Backoff, Clock, Context, Reply, catch_panic};
+use callboard_runtime::{Backoff, Clock, Context, catch_panic};
 use callboard_store::queue::LaneRecord;
 
 use super::slot::{Hold, Routing, Slot};
@@ -30,13 +30,6 @@ pub(super) struct Resolving {
 impl Resolving {
     pub fn is_idle(&self) -> bool {
         self.running == 0 && self.queued.is_empty()
-    }
-}
-
-impl Slot {
-    /// Whether it was removed with its backlog kept.
-    pub(super) fn is_kept(&self) -> bool {
-        matches!(self.removal, Some((crate::Backlog::Keep, _)))
     }
 }
 
@@ -217,7 +210,7 @@ impl OutboxActor {
         Ok(())
     }
 
-    fn hold(&mut self, seat: Seat, why: Hold, tries: u32) {
+    pub(super) fn hold(&mut self, seat: Seat, why: Hold, tries: u32) {
         let Some(slot) = self.lanes.get_mut(seat) else { return };
         if slot.backlog.record.pending() > 0 && slot.removal.is_none() {
             tracing::warn!(lane = &*slot.tag, %why, "a lane's backlog is held");
@@ -247,29 +240,6 @@ impl OutboxActor {
         }
         self.parts.orders.lock().routes.insert(tag, route);
         Ok(())
-    }
-
-    pub(super) fn remove_route(&mut self, tag: &str, backlog: crate::Backlog, reply: Reply<()>) {
-        let mut orders = self.parts.orders.lock();
-        orders.routes.remove(tag);
-        orders.paused.remove(tag);
-        drop(orders);
-        let Some((seat, slot)) =
-            self.tags.get(tag).and_then(|seat| Some((*seat, self.lanes.get_mut(*seat)?)))
-        else {
-            return reply.send(());
-        };
-        (slot.paused, slot.open.flush) = (false, true);
-        let (_, waiting) = slot.removal.take().unzip();
-        let mut waiting: Vec<_> = waiting.unwrap_or_default();
-        // A lane that has callers waiting is in the queue already.
-        if waiting.is_empty() {
-            self.resolving.removed.push_back(seat);
-        }
-        waiting.retain(Reply::is_awaited);
-        waiting.push(reply);
-        slot.removal = Some((backlog, waiting));
-        self.hold(seat, Hold::Removed, 0);
     }
 
     /// Forgets a lane that holds nothing. Its counts stay in the outbox's.

@@ -1,4 +1,4 @@
-//! Dropping batches: the oldest to make room, or all of a lane that is removed.
+//! Dropping the oldest batches, to make room.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -14,10 +14,8 @@ use super::{Due, OutboxActor};
 use crate::outbox::backlog::State;
 use crate::outbox::room::Full;
 use crate::trim::Limit;
-use crate::{Backlog, Event, Size, TrimMode, Verdict};
+use crate::{Event, Size, TrimMode};
 
-/// How much of a removed lane becomes dead letters in one write.
-const BURIED_AT_ONCE: usize = 4 << 20;
 /// After a trim by age, how many milliseconds pass before the lanes are searched again.
 const AGE_CHECK: u64 = 1000;
 /// How often a push that waits has a trim look again, as batches grow old or come back from attempts.
@@ -53,7 +51,7 @@ enum Goal {
 }
 
 /// The oldest batch of a lane that can be dropped.
-enum Spare {
+pub(super) enum Spare {
     At(usize),
     Unread,
     None,
@@ -84,7 +82,7 @@ impl Slot {
         self.route().is_some_and(|route| route.lane.may_be_trimmed)
     }
 
-    fn spare(&mut self) -> Spare {
+    pub(super) fn spare(&mut self) -> Spare {
         loop {
             match self.backlog.at_hand().iter().position(|batch| batch.state != State::InFlight) {
                 Some(place) => return Spare::At(place),
@@ -93,12 +91,6 @@ impl Slot {
                 None => return Spare::None,
             }
         }
-    }
-
-    pub(super) fn is_being_emptied(&self) -> bool {
-        self.removal.is_some()
-            && !self.is_kept()
-            && (self.backlog.record.pending() > 0 || self.in_write)
     }
 }
 
@@ -240,54 +232,5 @@ impl OutboxActor {
             self.refresh(seat);
         }
         true
-    }
-
-    /// Deals with the backlogs of removed lanes.
-    pub(super) fn empty_removed(&mut self, cx: &mut Context<Self>) {
-        let mut reading = Vec::new();
-        for _ in 0..self.resolving.removed.len() {
-            // The rest go on as reads end, or thousands of backlogs could be in memory together.
-            if !self.dispatch.may_read() {
-                break;
-            }
-            let Some(seat) = self.resolving.removed.pop_front() else { break };
-            while let Some(slot) = self.lanes.get_mut(seat)
-                && let Some((backlog, _)) = slot.removal
-                && backlog != Backlog::Keep
-                && slot.backlog.unsaved_letters() < BURIED_AT_ONCE
-            {
-                match slot.spare() {
-                    Spare::At(place) if backlog == Backlog::Discard => {
-                        slot.backlog.settle(place, |ledger| &mut ledger.trimmed);
-                    }
-                    Spare::At(place) => {
-                        self.bury(
-                            seat,
-                            place,
-                            "its lane was removed".into(),
-                            &Verdict::Done.into(),
-                            cx,
-                        );
-                    }
-                    Spare::Unread => {
-                        self.read(seat, true, cx);
-                        break;
-                    }
-                    Spare::None => break,
-                }
-            }
-            self.refresh(seat);
-            match self.lanes.get_mut(seat) {
-                // It takes in its read before another lane starts one.
-                Some(slot) if slot.is_being_emptied() && slot.reading => reading.push(seat),
-                Some(slot) if slot.is_being_emptied() => self.resolving.removed.push_back(seat),
-                Some(Slot { removal: Some((_, waiting)), .. }) => {
-                    self.commit.waiting.removals.append(waiting);
-                    self.commit.hurry();
-                }
-                _ => {}
-            }
-        }
-        reading.into_iter().rev().for_each(|seat| self.resolving.removed.push_front(seat));
     }
 }

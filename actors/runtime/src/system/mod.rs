@@ -1,70 +1,32 @@
-//! A running tree, and the control thread that holds it.
+//! A running tree, as the application holds it.
+
+mod keeper;
+mod options;
 
 use std::cell::RefCell;
 use std::fmt;
-use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
+pub(crate) use self::keeper::Control;
+use self::keeper::Keeper;
+pub use self::options::SystemOptions;
 use crate::cell::Host;
-use crate::control::{News, Order, Parent, Stop};
 use crate::mailbox::UnhandledHook;
-use crate::member::{Member, Status};
-use crate::shutdown::GRACE;
-use crate::supervisor::Supervising;
-use crate::threads::{Threads, no_thread};
+use crate::member::Member;
+use crate::threads::no_thread;
 use crate::{
-    Blocking, Clock, ExitReason, Failure, Inspect, Leftover, ShutdownError, ShutdownReport,
-    Spawner, Supervisor, Unhandled, clock, wake,
+    Blocking, Clock, ExitReason, Failure, Inspect, ShutdownError, ShutdownReport, Spawner,
+    Supervisor, wake,
 };
 
 thread_local! {
     /// Set by the test kit, to have systems run on this thread, under this clock.
     pub(crate) static INLINE: RefCell<Option<(Host, Clock)>> = const { RefCell::new(None) };
-}
-
-/// Settings for a whole system, for [`Supervisor::start_with`].
-#[must_use]
-pub struct SystemOptions {
-    on_unhandled: Option<UnhandledHook>,
-    shutdown_within: Duration,
-    stall_after: Duration,
-}
-
-impl Default for SystemOptions {
-    fn default() -> Self {
-        Self {
-            on_unhandled: None,
-            shutdown_within: Duration::from_secs(30),
-            stall_after: Duration::from_millis(500),
-        }
-    }
-}
-
-impl SystemOptions {
-    /// Calls `hook` for each message that was accepted and not handled, besides counting and
-    /// logging it. The hook runs on the system's threads, so it must not block.
-    pub fn on_unhandled(mut self, hook: impl Fn(Unhandled) + Send + Sync + 'static) -> Self {
-        self.on_unhandled = Some(Arc::new(hook));
-        self
-    }
-
-    /// The deadline for stopping the whole tree. The default is 30 s.
-    pub fn shutdown_within(mut self, limit: Duration) -> Self {
-        self.shutdown_within = limit;
-        self
-    }
-
-    /// How long a handler may hold a shared thread before it is logged and counted as a stall. The
-    /// default is 500 ms, and the least is 1 ms. One that holds it twice as long is always caught.
-    pub fn stall_after(mut self, limit: Duration) -> Self {
-        self.stall_after = limit.max(Duration::from_millis(1));
-        self
-    }
 }
 
 /// What all members of one system share.
@@ -73,21 +35,6 @@ pub(crate) struct Shared {
     pub root: Weak<dyn Member>,
     /// Emptied when the system ends, since the hook may hold handles that lead back here.
     pub on_unhandled: Mutex<Option<UnhandledHook>>,
-}
-
-/// What the supervisors share on the control thread.
-pub(crate) struct Control {
-    pub threads: Threads,
-    /// `Some` once the whole system is stopping.
-    left: RefCell<Option<Vec<Leftover>>>,
-}
-
-impl Control {
-    pub fn note_leftover(&self, leftover: impl FnOnce() -> Option<Leftover>) {
-        if let Some(left) = &mut *self.left.borrow_mut() {
-            left.extend(leftover());
-        }
-    }
 }
 
 /// A running tree of actors.
@@ -221,94 +168,5 @@ impl Drop for System {
 impl fmt::Debug for System {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("System").field(&self.root.vitals().path()).finish()
-    }
-}
-
-/// The root's parent.
-struct Keeper {
-    root: Arc<dyn Member>,
-    shared: Arc<Shared>,
-    options: SystemOptions,
-    inline: Option<Host>,
-}
-
-impl Keeper {
-    async fn keep(
-        self,
-        tree: Supervisor,
-        started: oneshot::Sender<()>,
-        stop_asked: oneshot::Receiver<Duration>,
-    ) -> ShutdownReport {
-        let control = Rc::new(Control {
-            threads: Threads::new(self.inline.clone()),
-            left: RefCell::new(None),
-        });
-        let (failure, deadline) = self.run(tree, &control, started, stop_asked).await;
-        self.root.vitals().end();
-        control.threads.join(deadline).await;
-        self.shared.on_unhandled.lock().take();
-        ShutdownReport { failure, left: control.left.take().unwrap_or_default() }
-    }
-
-    /// Starts the tree, and stops it when asked or when it gives up. Gives the stop's deadline.
-    async fn run(
-        &self,
-        tree: Supervisor,
-        control: &Rc<Control>,
-        started: oneshot::Sender<()>,
-        stop_asked: oneshot::Receiver<Duration>,
-    ) -> (Option<Failure>, Instant) {
-        let (parent, mut news) = mpsc::unbounded_channel();
-        let root = match Supervising::spawn(tree, Parent::System(parent), None, control.clone()) {
-            Ok(root) => root,
-            Err(failure) => return (Some(failure), clock::now() + GRACE),
-        };
-        root.do_send(Order::Start(1));
-        let gave_up = async {
-            let mut started = Some(started);
-            loop {
-                match news.recv().await? {
-                    News::Exited(reason) => {
-                        return Some(Failure::of(self.root.vitals().path(), reason));
-                    }
-                    _ => drop(started.take().map(|started| started.send(()))),
-                }
-            }
-        };
-        let usual = self.options.shutdown_within;
-        let (mut failure, limit) = tokio::select! {
-            biased;
-            failure = gave_up => (failure, usual),
-            limit = stop_asked => (None, limit.unwrap_or(usual)),
-            never = control.threads.watch(&self.root, self.options.stall_after) => match never {},
-        };
-
-        control.left.replace(Some(Vec::new()));
-        self.root.vitals().set_status(Status::Stopping);
-        root.do_send(Order::Stop(2, Stop::End { revive: true }));
-        let deadline = clock::later(clock::now(), limit);
-        // The kill comes early enough for blocked threads to be given up on by the deadline.
-        let grace = GRACE.min(limit / 8);
-        let kill = async {
-            tokio::time::sleep_until((deadline - grace * 2).into()).await;
-            root.do_send(Order::Kill(ExitReason::Killed, grace));
-            std::future::pending().await
-        };
-        let stopped = async {
-            while let Some(news) = news.recv().await {
-                match news {
-                    News::Stopped(_) => break,
-                    News::Exited(reason) => {
-                        failure = Some(Failure::of(self.root.vitals().path(), reason))
-                    }
-                    News::Started => {}
-                }
-            }
-        };
-        tokio::select! {
-            () = stopped => {}
-            () = kill => {}
-        }
-        (failure, deadline)
     }
 }
