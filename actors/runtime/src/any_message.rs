@@ -27,6 +27,7 @@ pub type AnswerWatcher = Box<dyn FnOnce(Result<&dyn Any, CallErrorKind>) + Send>
 /// A [`Reply`] of any type.
 pub trait AnyReply {
     /// Gives the caller `error`. It returns `false` if the message is one-way, so nobody hears.
+    #[must_use = "a one-way message that nobody hears of must be logged or counted"]
     fn fail(&mut self, error: CallError) -> bool;
 
     /// Has `watcher` run just before the answer goes to the caller, on the thread that gives it.

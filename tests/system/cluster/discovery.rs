@@ -155,3 +155,21 @@ async fn a_call_that_no_node_can_take_fails_as_never_run() {
     let error = clerk.name(String::new()).await.unwrap_err();
     assert!(error.never_ran() && error.to_string().contains("no node offers it"), "{error}");
 }
+
+#[tokio::test]
+async fn a_one_way_message_that_its_own_node_vetoes_is_counted() {
+    let mut app = Supervisor::new("app");
+    let space = app.child("space", Space::in_memory());
+    let veto = callboard::bundle::intercept::before_send(|_| Err(Fault::new(403, "no")));
+    let (mut node, mut bundle) = (Node::new(&space, "a"), Bundle::new().intercept(veto));
+    bundle.expose("clerk", || Clerk("a"));
+    node.serve(bundle);
+    let clerk: ClerkHandle = node.service("clerk");
+    app.child("node", node);
+    let system = app.start().await.unwrap();
+
+    clerk.tell().name(String::new()).await.unwrap();
+    let error = clerk.name(String::new()).await.unwrap_err();
+    assert_eq!(error.kind, callboard::CallErrorKind::Refused(callboard::Refusal::Vetoed));
+    assert_eq!(system.inspect().snapshot_of("app/node/remote/clerk").unwrap().unhandled, 1);
+}

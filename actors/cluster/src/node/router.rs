@@ -131,6 +131,7 @@ impl<M: Forward> Router<M> {
         &mut self,
         partition: Option<u16>,
         mut call: Waiting<M>,
+        cx: &Context<Self>,
     ) -> Result<(), (Waiting<M>, String)> {
         let should_run = |member: &&Member| {
             partition.is_none_or(|partition| {
@@ -165,14 +166,10 @@ impl<M: Forward> Router<M> {
             match target.handle.tell(call.message).with(call.metadata.clone()).try_now() {
                 Ok(()) => return Ok(()),
                 Err(refused) if refused.refusal == Refusal::Vetoed => {
-                    let (mut message, fault) = (refused.message, refused.fault);
                     let error =
                         CallError::new(refused.path, CallErrorKind::Refused(Refusal::Vetoed));
-                    message.reply().fail(
-                        fault
-                            .into_iter()
-                            .fold(error, |error, why| error.because(Fault::clone(&why))),
-                    );
+                    let fault = refused.fault.map(Arc::unwrap_or_clone);
+                    refuse(refused.message, fault.into_iter().fold(error, CallError::because), cx);
                     return Ok(());
                 }
                 Err(refused) => {
@@ -197,7 +194,7 @@ impl<M: Forward> Router<M> {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.retain(|partition, calls| {
             while let Some(call) = calls.pop_front() {
-                match self.pass(*partition, call) {
+                match self.pass(*partition, call, cx) {
                     Ok(()) => {}
                     Err((call, why)) if call.until <= now => give_up(call.message, &why, cx),
                     Err((call, _)) => {
@@ -224,9 +221,13 @@ impl<M: Forward> Router<M> {
     }
 }
 
-fn give_up<M: Forward>(mut message: M, why: &str, cx: &Context<Router<M>>) {
+fn give_up<M: Forward>(message: M, why: &str, cx: &Context<Router<M>>) {
     let error = CallError::new(cx.path(), CallErrorKind::Refused(Refusal::Unreachable));
-    if !message.reply().fail(error.because(Fault::new(503, why))) {
+    refuse(message, error.because(Fault::new(503, why)), cx);
+}
+
+fn refuse<M: Forward>(mut message: M, error: CallError, cx: &Context<Router<M>>) {
+    if !message.reply().fail(error) {
         cx.count_unhandled(UnhandledCause::Refused);
     }
 }
@@ -246,7 +247,7 @@ impl<M: Forward> Actor for Router<M> {
         let call = Waiting { message, metadata, until: cx.clock().after(self.wiring.lease * 2) };
         let waits = match self.waiting.contains_key(&partition) {
             true => Some(call),
-            false => self.pass(partition, call).err().map(|(call, _)| call),
+            false => self.pass(partition, call, cx).err().map(|(call, _)| call),
         };
         let Some(call) = waits else { return };
         self.waiting.entry(partition).or_default().push_back(call);
