@@ -54,7 +54,7 @@ impl Dialler {
         if addresses.is_empty() {
             return Err(known(
                 Cause::Barred,
-                "its address is private, and only public ones are allowed",
+                "its address is private, which needs `allow_private(true)`",
             ));
         }
         Ok(addresses)

@@ -37,7 +37,7 @@ async fn a_lane_that_was_not_declared_refuses_a_private_address_after_the_lookup
         for tag in ["set", "resolved"] {
             shipper.outbox.lane(tag).push("a").await.unwrap();
         }
-        shipper.error_with("only public ones are allowed (other lanes in trouble: 1)").await;
+        shipper.error_with("`allow_private(true)` (other lanes in trouble: 1)").await;
     }
     assert!(collector.rest().is_empty());
 
