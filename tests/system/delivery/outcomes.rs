@@ -186,3 +186,14 @@ async fn a_stop_returns_with_everything_on_disk_while_the_collector_never_answer
     let (_system, outbox) = start(Outbox::at(folder.path().join("store"))).await.unwrap();
     assert_eq!(ledger(&outbox).await, [0, 3, 0, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_refusal_that_is_not_about_the_batch_keeps_it() {
+    let mut answers = Vec::from([414, 426, 428, 431, 421, 501, 505, 511, 799].map(Answer::Status));
+    answers.push(Answer::Full(413, "Retry-After: 5\r\n".into(), "".into()));
+    let (verdicts, ledger) = verdicts(answers).await;
+    assert_eq!(ledger, [1, 0, 0, 0, 0], "{verdicts:?}");
+    assert!(verdicts[..4].iter().all(|verdict| matches!(verdict, Verdict::Pause(_))));
+    assert!(verdicts[4..9].iter().all(|verdict| matches!(verdict, Verdict::Retry(_))));
+    assert!(matches!(verdicts[9], Verdict::RetryAfter(wait, _) if wait == secs(5)));
+}

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use awc::http::header;
+use awc::http::{StatusCode, header};
 use callboard_net::{Cause, SetupError};
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -64,7 +64,10 @@ impl Poster {
         {
             body.extend(chunk.iter().take(BODY_BYTES - body.len()));
         }
-        self.spare.put(client);
+        // That status says that this connection leads to the wrong server.
+        if status != StatusCode::MISDIRECTED_REQUEST {
+            self.spare.put(client);
+        }
         Ok(Response { from: target.to_string(), status, headers: answer.headers().clone(), body })
     }
 

@@ -37,20 +37,24 @@ impl Response {
     /// | Status | Verdict |
     /// |---|---|
     /// | 2xx | `Done` |
-    /// | 408, 425, 429, 5xx | `Retry`, or `RetryAfter` if it has that header |
-    /// | 3xx, 401, 403, 404, 405, 407 | `Pause` |
-    /// | 413 | `Split` |
+    /// | 408, 421, 425, 429, 5xx | `Retry`, or `RetryAfter` if it has that header |
+    /// | 3xx, 401, 403, 404, 405, 407, 414, 426, 428, 431 | `Pause` |
+    /// | 413 | `Split`, or `RetryAfter` if it has that header |
     /// | Any other 4xx | `Reject` |
     pub fn verdict(&self) -> Verdict {
         let why = || format!("{}: it answered {}", self.from, self.status);
+        let unless_asked_to_wait = |usual: fn(String) -> Verdict| match self.retry_after() {
+            Some(wait) => Verdict::RetryAfter(wait, why()),
+            None => usual(why()),
+        };
         match self.status() {
             200..300 => Verdict::Done,
-            300..400 | 401 | 403..=405 | 407 => Verdict::Pause(why()),
-            413 => Verdict::Split(why()),
-            status @ 400..500 if !matches!(status, 408 | 425 | 429) => Verdict::Reject(why()),
-            _ => self
-                .retry_after()
-                .map_or_else(|| Verdict::Retry(why()), |wait| Verdict::RetryAfter(wait, why())),
+            // These are about the URL or the headers, so every other batch would meet them too.
+            300..400 | 401 | 403..=405 | 407 | 414 | 426 | 428 | 431 => Verdict::Pause(why()),
+            413 => unless_asked_to_wait(Verdict::Split),
+            408 | 421 | 425 | 429 => unless_asked_to_wait(Verdict::Retry),
+            400..500 => Verdict::Reject(why()),
+            _ => unless_asked_to_wait(Verdict::Retry),
         }
     }
 
