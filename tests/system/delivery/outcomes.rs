@@ -197,3 +197,13 @@ async fn a_refusal_that_is_not_about_the_batch_keeps_it() {
     assert!(verdicts[4..9].iter().all(|verdict| matches!(verdict, Verdict::Retry(_))));
     assert!(matches!(verdicts[9], Verdict::RetryAfter(wait, _) if wait == secs(5)));
 }
+
+#[tokio::test]
+async fn a_repeat_that_conflicts_with_its_first_attempt_is_tried_again_but_not_for_ever() {
+    let conflicts = |count| [vec![Answer::Close], vec![Answer::Status(409); count]].concat();
+    assert_eq!(verdicts(conflicts(3)).await.1, [1, 0, 0, 0, 0]);
+    let (attempts, ledger) = verdicts(conflicts(100)).await;
+    assert_eq!((attempts.len(), ledger), (12, [0, 0, 1, 0, 0]));
+    let busy = Answer::Full(409, "Retry-After: 1\r\n".into(), "".into());
+    assert_eq!(verdicts(vec![busy]).await.1, [1, 0, 0, 0, 0]);
+}

@@ -68,7 +68,9 @@ impl Poster {
         if status != StatusCode::MISDIRECTED_REQUEST {
             self.spare.put(client);
         }
-        Ok(Response { from: target.to_string(), status, headers: answer.headers().clone(), body })
+        let (from, attempt, headers) =
+            (target.to_string(), batch.attempt(), answer.headers().clone());
+        Ok(Response { from, attempt, status, headers, body })
     }
 
     /// The start of a response, without any credential that the server has echoed.
