@@ -207,3 +207,13 @@ async fn a_repeat_that_conflicts_with_its_first_attempt_is_tried_again_but_not_f
     let busy = Answer::Full(409, "Retry-After: 1\r\n".into(), "".into());
     assert_eq!(verdicts(vec![busy]).await.1, [1, 0, 0, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_judge_is_not_shown_a_body_that_stopped_halfway() {
+    let cut = Answer::Raw("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 6\r\n\r\nfai");
+    let collector = Collector::answering([cut, Answer::Full(200, "".into(), "failed".into())]);
+    let http = post(&collector).timeout(secs(2)).judge(|response| {
+        (response.body() == b"failed").then(|| Verdict::Reject("it failed".into()))
+    });
+    assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [0, 0, 1, 0, 0]);
+}

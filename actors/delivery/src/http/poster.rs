@@ -3,12 +3,13 @@
 use std::io::Write;
 use std::time::Duration;
 
+use awc::error::PayloadError;
 use awc::http::{StatusCode, header};
 use callboard_net::{Cause, SetupError};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures_util::StreamExt;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
 use super::request::{Headers, IDEMPOTENCY_KEY};
 use super::spare::Spare;
@@ -37,7 +38,7 @@ impl Poster {
 
     /// Gives the response, or the cause of there being none.
     async fn exchange(&mut self, request: &mut Request) -> Result<Response, (Cause, String)> {
-        let Http { target, access, hook, gzip, .. } = &self.http;
+        let Http { target, access, hook, gzip, judge, .. } = &self.http;
         if let Some(hook) = hook {
             let failed = |error| (Cause::Passing, format!("the request was not prepared: {error}"));
             hook(request).await.map_err(failed)?;
@@ -58,11 +59,21 @@ impl Poster {
             // awc reads past all but 101. The client is dropped, as its connection is no longer HTTP.
             return Err((Cause::Passing, format!("it sent {status} in place of an answer")));
         }
-        let (mut body, until) = (Vec::new(), Instant::now() + BODY_WITHIN);
-        while body.len() < BODY_BYTES
-            && let Ok(Some(Ok(chunk))) = timeout_at(until, answer.next()).await
-        {
-            body.extend(chunk.iter().take(BODY_BYTES - body.len()));
+        let mut body = Vec::new();
+        let reading = async {
+            while body.len() < BODY_BYTES
+                && let Some(chunk) = answer.next().await
+            {
+                body.extend(chunk?.iter().take(BODY_BYTES - body.len()));
+            }
+            Ok::<_, PayloadError>(())
+        };
+        if judge.is_some() {
+            // It may look for a failure in the body, and would miss one in a part that never came.
+            let cut = |error| (Cause::Passing, format!("its answer was cut short: {error}"));
+            reading.await.map_err(cut)?;
+        } else {
+            let _ = timeout(BODY_WITHIN, reading).await;
         }
         // That status says that this connection leads to the wrong server.
         if status != StatusCode::MISDIRECTED_REQUEST {

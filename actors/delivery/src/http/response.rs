@@ -33,7 +33,7 @@ impl Response {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The start of its body: up to 64 KiB, and no more than came within a second.
+    /// Its body, or the first 64 KiB of a longer one.
     pub fn body(&self) -> &[u8] {
         &self.body
     }
