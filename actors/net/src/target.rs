@@ -32,7 +32,13 @@ impl Target {
         if authority != host && uri.port_u16().is_none_or(|port| port == 0) {
             return Err(bad("must have a port from 1 to 65535"));
         }
-        Ok(Self(uri))
+        match uri.path_and_query().map(|rest| rest.as_str()) {
+            // It would be sent as it is, and a request's target must start with a slash.
+            Some(query) if query.starts_with('?') => {
+                Self::parse(&format!("{scheme}://{authority}/{query}"))
+            }
+            _ => Ok(Self(uri)),
+        }
     }
 
     /// The whole URL.

@@ -202,3 +202,24 @@ async fn a_client_certificate_is_shown_to_a_server_that_asks() {
     let http = http.identity_pem(client.cert.pem(), client.signing_key.serialize_pem()).unwrap();
     assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [1, 0, 0, 0, 0]);
 }
+
+#[tokio::test]
+async fn each_form_of_url_gives_a_valid_request_line() {
+    let collector = Collector::accepting();
+    for (rest, target) in
+        [("", "/"), ("?a=1", "/?a=1"), ("/in?a=1#part", "/in?a=1"), ("#part", "/")]
+    {
+        let http = Http::post(format!("HTTP://{}{rest}", collector.address)).unwrap();
+        Shipper::with(http, &["a"]).await.delivered().await;
+        assert_eq!(collector.next().line, format!("POST {target} HTTP/1.1"));
+    }
+}
+
+#[tokio::test]
+async fn a_name_with_a_final_dot_matches_its_certificate() {
+    let collector = Collector::secure("customer.test");
+    let http = Http::post(collector.url.replace("127.0.0.1", "customer.test.")).unwrap();
+    let http = http.trust_pem(&collector.certificate).unwrap().proxy(None);
+    let http = http.look_up_with(async |_| Ok(vec![[127, 0, 0, 1].into()]));
+    assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [1, 0, 0, 0, 0]);
+}

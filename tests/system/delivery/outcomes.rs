@@ -217,3 +217,17 @@ async fn a_judge_is_not_shown_a_body_that_stopped_halfway() {
     });
     assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [0, 0, 1, 0, 0]);
 }
+
+#[tokio::test]
+async fn retry_after_is_read_in_the_two_obsolete_forms_of_date() {
+    let answers = ["Sunday, 06-Nov-94 08:49:37 GMT", "Sun Nov  6 08:49:37 1994"].map(|date| {
+        let headers = format!("Date: Sun, 06 Nov 1994 08:49:00 GMT\r\nRetry-After: {date}\r\n");
+        Answer::Full(429, headers, "".into())
+    });
+    for verdict in &verdicts(answers.into()).await.0[..2] {
+        assert!(
+            matches!(verdict, Verdict::RetryAfter(wait, _) if *wait == secs(37)),
+            "{verdict:?}"
+        );
+    }
+}
