@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use httparse::Status::Complete;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -63,15 +64,22 @@ pub(crate) async fn tunnel(
 
     // The server says nothing until the client's TLS hello, so this cannot read too far.
     let mut answer = Vec::with_capacity(LONGEST_ANSWER);
-    while answer.len() < LONGEST_ANSWER && stream.read_buf(&mut answer).await? > 0 {
+    let mut start = 0;
+    loop {
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut head = httparse::Response::new(&mut headers);
-        if head.parse(&answer).map_err(io::Error::other)?.is_complete() {
-            let status = head.code.unwrap_or_default();
-            let cause = if status >= 500 { Cause::Passing } else { Cause::Barred };
-            let refused = || known(cause, format!("the proxy answered {status}"));
-            return if (200..300).contains(&status) { Ok(()) } else { Err(refused()) };
+        match (head.parse(&answer[start..]).map_err(io::Error::other)?, head.code) {
+            (Complete(length), Some(100..200)) => start += length,
+            (Complete(_), Some(200..300)) => return Ok(()),
+            (Complete(_), Some(status)) => {
+                let cause = if status >= 500 { Cause::Passing } else { Cause::Barred };
+                return Err(known(cause, format!("the proxy answered {status}")));
+            }
+            _ => {
+                if answer.len() >= LONGEST_ANSWER || stream.read_buf(&mut answer).await? == 0 {
+                    return Err(io::Error::other("the proxy gave no answer that can be read"));
+                }
+            }
         }
     }
-    Err(io::Error::other("the proxy gave no answer that can be read"))
 }

@@ -62,11 +62,15 @@ fn private_and_reserved_blocks_are_told_from_public_ones() {
     public.split_whitespace().for_each(|address| assert!(is_public(address), "{address}"));
 }
 
-/// A proxy that tunnels to `to`, whatever is asked for. Gives its address, and each request's head.
-fn proxy(to: SocketAddr, listener: TcpListener) -> mpsc::Receiver<String> {
+/// A proxy that tunnels to `to`, whatever is asked for. Gives each request's head.
+fn proxy(
+    to: SocketAddr,
+    listener: TcpListener,
+    answers: &'static [&str],
+) -> mpsc::Receiver<String> {
     let (seen, heads) = mpsc::channel();
     thread::spawn(move || -> io::Result<()> {
-        let mut answers = ["407 Who", "200 OK"].into_iter();
+        let mut answers = answers.iter();
         while let (Some(answer), (mut client, _)) = (answers.next(), listener.accept()?) {
             let lines = BufReader::new(&client).lines().map_while(Result::ok);
             let _ =
@@ -92,7 +96,7 @@ fn https_goes_through_the_proxy_that_the_environment_names() {
     under(&["env", &setting, "NO_PROXY=direct.test"], || {
         let address = std::env::var("HTTPS_PROXY").unwrap().rsplit('@').next().unwrap().to_owned();
         let (far, near) = (Collector::secure("customer.test"), Collector::secure("direct.test"));
-        let heads = proxy(far.address, TcpListener::bind(address).unwrap());
+        let heads = proxy(far.address, TcpListener::bind(address).unwrap(), &["407 Who", "200 OK"]);
         let deliver = |http: Http, to: &Collector| {
             let http = http.trust_pem(&to.certificate).unwrap();
             let runtime = tokio::runtime::Runtime::new().unwrap();
@@ -179,4 +183,16 @@ fn thousands_of_lanes_deliver_past_hanging_ones_with_no_thread_or_socket_each() 
             );
         });
     });
+}
+
+#[tokio::test]
+async fn a_proxy_s_interim_answer_is_passed_over() {
+    let (far, listener) = (Collector::secure("customer.test"), TcpListener::bind("127.0.0.1:0"));
+    let listener = listener.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let _heads = proxy(far.address, listener, &["100 Continue\r\n\r\nHTTP/1.1 200 OK"]);
+    let http = by_name(&far).trust_pem(&far.certificate).unwrap().proxy(Some(&url));
+    let shipper = Shipper::start(|outbox| outbox.deliver_to(eager(http).attempts(1))).await;
+    shipper.outbox.push("a").await.unwrap();
+    assert_eq!(shipper.delivered().await, [1, 0, 0, 0, 0]);
 }
