@@ -8,6 +8,8 @@ use actix_tls::connect::{ConnectError, ConnectInfo, Connection};
 use awc::http::{Uri, header};
 
 use crate::dial::{CONNECT_WITHIN, Dialler};
+use crate::socket::Socket;
+use crate::upload::Progress;
 use crate::{Lookup, Proxy, SetupError, Target, Trust};
 
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
@@ -33,13 +35,22 @@ pub struct Access {
 /// It follows no redirect, since that would turn a POST into a GET and report that one's success.
 /// It has no timeout but for connecting, so give each request its own.
 pub fn client(target: &Target, access: &Access) -> Result<awc::Client, SetupError> {
+    watched_client(target, access, Rc::default())
+}
+
+/// The same, whose sockets keep `progress` up to date.
+pub(crate) fn watched_client(
+    target: &Target,
+    access: &Access,
+    progress: Rc<Progress>,
+) -> Result<awc::Client, SetupError> {
     let proxy = access.proxy.choose(target)?;
     let dialler = Rc::new(Dialler { target: target.clone(), access: access.clone(), proxy });
     let connect = fn_service(move |info: ConnectInfo<Uri>| {
-        let dialler = dialler.clone();
+        let (dialler, progress) = (dialler.clone(), progress.clone());
         async move {
             let stream = dialler.dial().await.map_err(ConnectError::Io)?;
-            Ok(Connection::new(info.request().clone(), stream))
+            Ok(Connection::new(info.request().clone(), Socket::new(stream, progress)))
         }
     });
     let mut connector = awc::Connector::new()

@@ -16,8 +16,10 @@ mod failure;
 mod proxy;
 mod public;
 mod server;
+mod socket;
 mod target;
 mod trust;
+mod upload;
 
 pub use client::{Access, client};
 pub use dial::Lookup;
@@ -28,6 +30,7 @@ pub use rustls::ServerConfig;
 pub use server::server_config;
 pub use target::{Target, header};
 pub use trust::Trust;
+pub use upload::Uploader;
 
 /// A URL, header or certificate that cannot be used. It never shows a credential.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -1,8 +1,9 @@
 //! Delivery to real servers on loopback.
 
-use std::io::Read;
-use std::net::TcpListener;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc;
 
 use callboard::delivery::Request;
 
@@ -222,4 +223,85 @@ async fn a_name_with_a_final_dot_matches_its_certificate() {
     let http = http.trust_pem(&collector.certificate).unwrap().proxy(None);
     let http = http.look_up_with(async |_| Ok(vec![[127, 0, 0, 1].into()]));
     assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [1, 0, 0, 0, 0]);
+}
+
+/// A server that has `answer` deal with each request once its head has come. It gives the number of
+/// each request's connection, and whether the whole body was read.
+fn head_first(
+    answer: fn(&TcpStream, &mut dyn Read) -> io::Result<()>,
+) -> (Http, mpsc::Receiver<(usize, bool)>) {
+    let (listener, (seen, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let http = Http::post(format!("http://{}", listener.local_addr().unwrap())).unwrap();
+    std::thread::spawn(move || {
+        for (connection, socket) in listener.incoming().flatten().enumerate() {
+            let mut reader = BufReader::new(&socket);
+            loop {
+                let head = reader.by_ref().lines().map_while(Result::ok);
+                let lengths = head
+                    .take_while(|line| !line.is_empty())
+                    .filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                let Some(length) = lengths.last() else { break };
+                let mut body = reader.by_ref().take(length);
+                let is_whole = answer(&socket, &mut body).is_ok() && body.limit() == 0;
+                let _ = seen.send((connection, is_whole));
+                if !is_whole {
+                    break;
+                }
+            }
+        }
+    });
+    (http, requests)
+}
+
+fn answer(mut socket: &TcpStream, status: u16) -> io::Result<()> {
+    socket.write_all(format!("HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").as_bytes())
+}
+
+/// An outbox that has been given one batch which is larger than a socket's buffers.
+async fn with_a_large_batch(http: Http) -> Shipper {
+    let lane = super::shipper::eager(http).batch(Batching::up_to(4).bytes(64 << 20));
+    let shipper = Shipper::start(|outbox| outbox.deliver_to(lane)).await;
+    shipper.outbox.push_all(vec!["x".repeat(3 << 20); 4]).await.unwrap();
+    shipper
+}
+
+#[tokio::test]
+async fn a_success_that_comes_early_counts_only_once_the_whole_body_is_sent() {
+    let (http, requests) = head_first(|socket, body| {
+        // By then the client has filled the socket's buffers, and is waiting.
+        std::thread::sleep(ms(200));
+        answer(socket, 202)?;
+        std::thread::sleep(ms(200));
+        io::copy(body, &mut io::sink()).map(drop)
+    });
+    assert_eq!(with_a_large_batch(http).await.delivered().await, [4, 0, 0, 0, 0]);
+    let mut requests = std::iter::from_fn(|| requests.recv_timeout(secs(10)).ok());
+    assert!(requests.any(|(_, is_whole)| is_whole));
+}
+
+#[tokio::test]
+async fn a_refusal_that_comes_early_is_heard() {
+    let (http, _requests) = head_first(|socket, _| answer(socket, 400));
+    assert_eq!(with_a_large_batch(http).await.delivered().await, [0, 0, 4, 0, 0]);
+}
+
+#[tokio::test]
+async fn large_batches_share_a_connection() {
+    let (http, requests) = head_first(|socket, body| {
+        io::copy(body, &mut io::sink())?;
+        answer(socket, 200)
+    });
+    Shipper::with(http, &[&*"x".repeat(200_000); 60]).await.delivered().await;
+    assert_eq!(Vec::from_iter(requests.iter().take(60)), [(0, true); 60]);
+}
+
+#[tokio::test]
+async fn a_misdirected_request_is_repeated_on_a_new_connection() {
+    static ANSWERED: AtomicU32 = AtomicU32::new(0);
+    let (http, requests) = head_first(|socket, body| {
+        io::copy(body, &mut io::sink())?;
+        answer(socket, if ANSWERED.fetch_add(1, Ordering::SeqCst) == 0 { 421 } else { 200 })
+    });
+    assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [1, 0, 0, 0, 0]);
+    assert_eq!(Vec::from_iter(requests.iter().take(2)), [(0, true), (1, true)]);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use awc::error::PayloadError;
 use awc::http::{StatusCode, header};
-use callboard_net::{Cause, SetupError};
+use callboard_net::{Cause, SetupError, Uploader};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures_util::StreamExt;
@@ -27,13 +27,15 @@ const SHORTEST_SECRET: usize = 6;
 pub struct Poster {
     http: Http,
     spare: Spare,
+    /// The server has been seen to report success before it had the whole body.
+    answers_early: bool,
 }
 
 impl Poster {
     pub(super) fn new(http: Http) -> Result<Self, SetupError> {
         let mut spare = Spare::default();
-        spare.put(callboard_net::client(&http.target, &http.access)?);
-        Ok(Self { http, spare })
+        spare.put(Uploader::new(&http.target, &http.access)?);
+        Ok(Self { http, spare, answers_early: false })
     }
 
     /// Gives the response, or the cause of there being none.
@@ -43,16 +45,18 @@ impl Poster {
             let failed = |error| (Cause::Passing, format!("the request was not prepared: {error}"));
             hook(request).await.map_err(failed)?;
         }
-        let client = self.spare.take().map_or_else(|| callboard_net::client(target, access), Ok);
+        let client = self.spare.take().map_or_else(|| Uploader::new(target, access), Ok);
         let client = client.map_err(|error| (Cause::Barred, error.0))?;
         let Request { batch, body, headers } = request;
-        let mut post = client.post(target.uri()).insert_header((IDEMPOTENCY_KEY, batch.key()));
+        let mut post = client.post(target).insert_header((IDEMPOTENCY_KEY, batch.key()));
         post = headers.0.iter().cloned().fold(post, awc::ClientRequest::append_header);
         post = post.insert_header_if_none((header::CONTENT_TYPE, batch.content_type()));
         if *gzip {
             post = post.insert_header((header::CONTENT_ENCODING, "gzip"));
         }
-        let sent = post.send_body(std::mem::take(body)).await;
+        // Forgotten if no answer comes, since that may be an early refusal which was held back.
+        let answers_early = std::mem::take(&mut self.answers_early);
+        let sent = post.send_body(client.body(std::mem::take(body), answers_early)).await;
         let mut answer = sent.map_err(|error| callboard_net::explain(&error))?;
         let status = answer.status();
         if status.is_informational() {
@@ -74,6 +78,14 @@ impl Poster {
             reading.await.map_err(cut)?;
         } else {
             let _ = timeout(BODY_WITHIN, reading).await;
+        }
+        let is_premature = status.is_success() && !client.has_sent_all();
+        self.answers_early = answers_early || is_premature;
+        if is_premature {
+            return Err((
+                Cause::Passing,
+                format!("it answered {status} before it had the whole body"),
+            ));
         }
         // That status says that this connection leads to the wrong server.
         if status != StatusCode::MISDIRECTED_REQUEST {

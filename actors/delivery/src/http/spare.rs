@@ -7,10 +7,12 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
+use callboard_net::Uploader;
+
 /// How many idle clients a thread keeps.
 const MOST: usize = 128;
 
-type Slot = Cell<Option<awc::Client>>;
+type Slot = Cell<Option<Uploader>>;
 
 thread_local! {
     /// By the order in which they became idle.
@@ -26,12 +28,12 @@ pub(super) struct Spare {
 }
 
 impl Spare {
-    pub fn take(&mut self) -> Option<awc::Client> {
+    pub fn take(&mut self) -> Option<Uploader> {
         IDLE.with_borrow_mut(|idle| idle.remove(&self.ticket));
         self.slot.take()
     }
 
-    pub fn put(&mut self, client: awc::Client) {
+    pub fn put(&mut self, client: Uploader) {
         self.ticket = TICKETS.replace(TICKETS.get() + 1) + 1;
         self.slot.set(Some(client));
         let oldest = IDLE.with_borrow_mut(|idle| {
