@@ -139,8 +139,8 @@ impl Endpoint {
         self
     }
 
-    /// Serves addresses beyond loopback with no authentication. Anyone who can reach the port can
-    /// then call every exposed method.
+    /// Serves addresses beyond loopback, and requests through a proxy, with no authentication.
+    /// Anyone who can reach the port can then call every exposed method.
     pub fn allow_anyone(mut self) -> Self {
         self.settings.guard.allows_anyone = true;
         self

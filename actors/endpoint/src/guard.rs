@@ -17,6 +17,9 @@ pub(crate) type Check =
 const CREDENTIALS: [header::HeaderName; 3] =
     [header::AUTHORIZATION, header::PROXY_AUTHORIZATION, header::COOKIE];
 
+/// A proxy adds one of these to a request that it passes on.
+const FORWARDED: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
+
 #[derive(Default)]
 pub(crate) struct Guard {
     /// Each caller's name and token.
@@ -38,7 +41,11 @@ impl Guard {
 
     /// Whether a peer at `address`, or a server bound to it, is allowed.
     pub fn allows(&self, address: IpAddr) -> bool {
-        address.to_canonical().is_loopback() || self.authenticates() || self.allows_anyone
+        address.to_canonical().is_loopback() || self.serves_beyond_loopback()
+    }
+
+    fn serves_beyond_loopback(&self) -> bool {
+        self.authenticates() || self.allows_anyone
     }
 
     pub fn check_settings(&self) -> Result<(), String> {
@@ -69,6 +76,14 @@ impl Guard {
             ));
         }
         let headers = request.headers();
+        // Through a proxy on this machine, anyone's request comes from loopback.
+        if !self.serves_beyond_loopback()
+            && headers.keys().any(|name| FORWARDED.contains(&name.as_str()))
+        {
+            return Err(forbidden(
+                "a request through a proxy needs `bearer`, `authenticate` or `allow_anyone` on this endpoint".into(),
+            ));
+        }
         let host = request.uri().authority().map(|authority| authority.as_str());
         let host = host.or_else(|| Some(headers.get(header::HOST)?.to_str().unwrap_or("?")));
         // A page whose own name has been pointed at this address would pass the check of origins.

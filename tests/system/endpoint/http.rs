@@ -141,3 +141,16 @@ async fn endpoint_can_be_mounted_in_an_application() {
     served.system.shutdown().await.unwrap();
     assert_eq!(send(address, "POST /api/v1/services/desk/add", "[1, 2]").await.0, 503);
 }
+
+#[tokio::test]
+async fn a_proxy_on_loopback_does_not_let_strangers_into_an_endpoint_with_no_authentication() {
+    let (closed, open) = (serve(|e| e).await, serve(Endpoint::allow_anyone).await);
+    let guarded = serve(|e| e.bearer("ann", "s3cret")).await;
+    for header in ["forwarded: for=x", "x-forwarded-for: x", "x-real-ip: x", "via: 1.1 x"] {
+        let head = format!("{ADD}\n{header}\nauthorization: Bearer s3cret");
+        let (status, body, _) = closed.http(&head, "[1, 2]").await;
+        assert!(status == 403 && body.to_string().contains("allow_anyone"), "{header}: {body}");
+        assert_eq!(open.http(&head, "[1, 2]").await.1, 3);
+        assert_eq!(guarded.http(&head, "[1, 2]").await.1, 3);
+    }
+}
