@@ -154,3 +154,15 @@ async fn a_proxy_on_loopback_does_not_let_strangers_into_an_endpoint_with_no_aut
         assert_eq!(guarded.http(&head, "[1, 2]").await.1, 3);
     }
 }
+
+#[tokio::test]
+async fn no_cache_may_keep_an_answer_unless_its_page_says_so() {
+    let kept = async |_, _| HttpResponse::Ok().insert_header(("cache-control", "public")).finish();
+    let served = serve(|e| e.allow_origin("https://app.example").open_page("kept", kept)).await;
+    for request in ["GET /stats", "HEAD /health", "GET /nothing"] {
+        let head = served.http(request, "").await.2;
+        assert!(head.contains("cache-control: no-store"), "{head}");
+    }
+    let head = served.http("GET /kept", "").await.2;
+    assert!(head.contains("cache-control: public") && head.contains("vary: origin"), "{head}");
+}

@@ -73,9 +73,17 @@ async fn answer(site: &Arc<Site>, request: &HttpRequest, payload: &mut Payload) 
         Err(problem) => (None, Err(problem.into())),
     };
     let mut response = outcome.unwrap_or_else(|refused| error_response(site, refused));
+    let headers = response.headers_mut();
     if let Some(origin) = origin {
-        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        response.headers_mut().append(header::VARY, HeaderValue::from_static("origin"));
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    }
+    // Also where no origin was given, or a cache would offer that answer to a page.
+    if !site.settings.guard.origins.is_empty() {
+        headers.append(header::VARY, HeaderValue::from_static("origin"));
+    }
+    // A cache may otherwise keep the answer to a GET, and give it to another caller.
+    if verb(request) == "GET" && !headers.contains_key(header::CACHE_CONTROL) {
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
     response
 }
