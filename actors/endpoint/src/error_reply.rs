@@ -38,7 +38,9 @@ impl ErrorReply {
         handler: Option<&ErrorHandler>,
     ) -> Self {
         let headers = match problem.status {
-            401 => vec![("www-authenticate".into(), "Bearer".into())],
+            415 if problem.kind == ProblemKind::Invalid => {
+                vec![("accept-encoding".into(), "identity".into())]
+            }
             429 | 503 => vec![("retry-after".into(), "1".into())],
             _ => Vec::new(),
         };

@@ -62,7 +62,7 @@ fn operation(
 ) -> Value {
     let status = route.map_or(200, |route| route.status);
     let mut success = json!({ "description": "The method's answer." });
-    if status != 204 {
+    if !matches!(status, 204 | 205) {
         success["content"] = content((method.answer)(schemas));
     }
     let error = json!({ "$ref": format!("#/components/schemas/{ERROR}") });

@@ -119,3 +119,15 @@ async fn it_can_be_mounted_in_an_application() {
     }
     shop.system.shutdown().await.unwrap();
 }
+
+#[tokio::test]
+async fn head_goes_wherever_get_does_and_a_wrong_verb_is_told_the_right_ones() {
+    let shop = shop().await;
+    assert_eq!(shop.http("HEAD /api/overview", "").await.0, 200);
+    for (request, allow) in
+        [("HEAD /api/act", "allow: POST"), ("PUT /api/tree", "allow: GET, HEAD")]
+    {
+        let (status, _, head) = shop.http(request, "").await;
+        assert!(status == 405 && head.contains(allow), "{head}");
+    }
+}

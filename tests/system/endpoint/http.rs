@@ -166,3 +166,51 @@ async fn no_cache_may_keep_an_answer_unless_its_page_says_so() {
     let head = served.http("GET /kept", "").await.2;
     assert!(head.contains("cache-control: public") && head.contains("vary: origin"), "{head}");
 }
+
+#[tokio::test]
+async fn a_refusal_has_the_header_that_its_status_calls_for() {
+    let served = serve(|endpoint| {
+        endpoint
+            .on_error(|reply| reply.status = if reply.status == 404 { 401 } else { reply.status })
+    })
+    .await;
+    let mut wrong = Vec::new();
+    for (request, status, header) in [
+        ("POST /stats", 405, "allow: GET, HEAD"),
+        ("OPTIONS /services/desk/notes/k", 405, "allow: POST, PUT"),
+        ("GET /nothing", 401, "www-authenticate: Bearer"),
+        ("POST /rpc\ncontent-encoding: gzip", 415, "accept-encoding: identity"),
+        ("POST /rpc\ncontent-encoding: identity\ncontent-encoding: br", 415, "accept-encoding"),
+        ("POST /rpc\ncontent-encoding: Identity", 200, "content-type: application/json"),
+    ] {
+        let (got, _, head) = served.http(request, "").await;
+        wrong.extend((got != status || !head.contains(header)).then_some((request, head)));
+    }
+    assert_eq!(wrong, []);
+}
+
+#[tokio::test]
+async fn an_answer_that_may_have_no_body_has_none() {
+    struct Form;
+
+    #[service(remote)]
+    impl Form {
+        #[route(DELETE "/field", status = 204)]
+        #[route(PUT "/field", status = 205)]
+        #[route(GET "/field")]
+        pub fn field(&self) -> u8 {
+            7
+        }
+    }
+
+    let served = serve(|endpoint| endpoint.expose("form", || Form)).await;
+    for (verb, status, body) in [
+        ("GET", 200, json!(7)),
+        ("HEAD", 200, json!(null)),
+        ("DELETE", 204, json!(null)),
+        ("PUT", 205, json!(null)),
+    ] {
+        let answer = served.http(&format!("{verb} /services/form/field"), "").await;
+        assert_eq!((answer.0, answer.1), (status, body), "{verb}");
+    }
+}

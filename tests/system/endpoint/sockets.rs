@@ -63,6 +63,19 @@ async fn bad_frame_gets_one_error_calls_keep_their_order_and_a_huge_frame_closes
 }
 
 #[tokio::test]
+async fn a_handshake_for_another_version_is_told_the_right_one() {
+    let served = serve(|endpoint| endpoint).await;
+    let url = format!("ws://{}/rpc", served.endpoint.address().unwrap());
+    let mut request = url.into_client_request().unwrap();
+    request.headers_mut().insert("sec-websocket-version", 8.into());
+    let Err(tokio_tungstenite::tungstenite::Error::Http(refusal)) = connect_async(request).await
+    else {
+        panic!("it was not refused");
+    };
+    assert_eq!(refusal.headers()["sec-websocket-version"], "13");
+}
+
+#[tokio::test]
 async fn stream_ends_or_is_cancelled_and_a_stop_answers_calls_in_hand_before_closing() {
     let served = serve(|endpoint| endpoint).await;
     let mut socket = Socket::open(&served, None).await;

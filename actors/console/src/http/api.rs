@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use callboard_endpoint::actix_web::http::Method;
+use callboard_endpoint::actix_web::http::header;
 use callboard_endpoint::actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
 use callboard_runtime::{Arguments, Fault, Inspect, InspectError, Report};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{not_found, respond_json, rest_of_path, unanswered};
+use super::{not_found, or_refusal, respond_json, rest_of_path, unanswered};
 use crate::AsJson;
 use crate::observer::ObserverHandle;
 use crate::views::{View, invalid, required};
@@ -45,9 +45,12 @@ pub(super) async fn answer(
     body: &[u8],
 ) -> Result<HttpResponse, Fault> {
     let route = rest_of_path(request);
-    let verb = if route == "act" { Method::POST } else { Method::GET };
-    if request.method() != verb {
-        return Err(Fault::new(405, format!("this path takes {verb}, not {}", request.method())));
+    let (verb, verbs) = (request.method(), if route == "act" { "POST" } else { "GET, HEAD" });
+    if !verbs.split(", ").any(|allowed| allowed == verb) {
+        let wrong = Fault::new(405, format!("this path takes {verbs}, not {verb}"));
+        let mut refusal = or_refusal(Err(wrong));
+        refusal.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static(verbs));
+        return Ok(refusal);
     }
     let query = web::Query::<Vec<(String, String)>>::from_query(request.query_string());
     let arguments = Arguments::from_iter(query.map_err(invalid)?.into_inner());

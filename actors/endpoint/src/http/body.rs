@@ -24,7 +24,8 @@ pub(super) async fn read(
     if length.is_some_and(|length| length > limits.body as u64) {
         return Err(too_large());
     }
-    if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+    let mut encodings = headers.get_all(header::CONTENT_ENCODING);
+    if encodings.any(|encoding| !encoding.as_bytes().eq_ignore_ascii_case(b"identity")) {
         return Err(Problem::invalid("a body may not be compressed").with_status(415));
     }
     // Most bodies come with their head, and need no timer and no copy.

@@ -48,8 +48,8 @@ pub(crate) fn service(
     })
 }
 
-/// A problem, and for a wrong verb, the right ones.
-struct Refused(Problem, Option<String>);
+/// A problem, and a header that says what would have been taken.
+struct Refused(Problem, Option<(&'static str, String)>);
 
 impl From<Problem> for Refused {
     fn from(problem: Problem) -> Self {
@@ -59,8 +59,9 @@ impl From<Problem> for Refused {
 
 impl Refused {
     fn verb(request: &HttpRequest, allowed: String) -> Self {
+        let allowed = allowed.replace("GET", "GET, HEAD");
         let message = format!("this path takes {allowed}, not {}", request.method());
-        Self(Problem::invalid(message).with_status(405), Some(allowed))
+        Self(Problem::invalid(message).with_status(405), Some(("allow", allowed)))
     }
 }
 
@@ -124,7 +125,8 @@ async fn route(
             Box::pin(rpc::answer(site, request, payload, metadata)).await?
         }
         Some(_) if request.head().upgrade() => {
-            socket::upgrade(site, request, payload.take(), metadata)?
+            let refused = |problem| Refused(problem, Some(("sec-websocket-version", "13".into())));
+            socket::upgrade(site, request, payload.take(), metadata).map_err(refused)?
         }
         Some(_) => return Err(Refused::verb(request, "POST".into())),
         None => {
@@ -180,7 +182,7 @@ fn json_response(status: u16, json: Vec<u8>) -> HttpResponse {
     response.map_into_boxed_body()
 }
 
-fn error_response(site: &Site, Refused(problem, allowed): Refused) -> HttpResponse {
+fn error_response(site: &Site, Refused(problem, hint): Refused) -> HttpResponse {
     let reply = site.reply_to(&problem, problem.service_error());
     let body = reply.body.unwrap_or_else(|| {
         let mut error = json!({ "kind": problem.kind.name(), "message": reply.message });
@@ -191,8 +193,10 @@ fn error_response(site: &Site, Refused(problem, allowed): Refused) -> HttpRespon
     });
     let mut response = json_response(reply.status, body.to_string().into());
     let fixed = [("x-content-type-options".into(), "nosniff".into())];
-    let allow = allowed.map(|allowed| ("allow".into(), allowed));
-    for (name, value) in fixed.into_iter().chain(allow).chain(reply.headers) {
+    let hint = hint.map(|(name, value)| (name.into(), value));
+    // Here, as the error handler may have chosen the status. Its own challenge replaces this one.
+    let challenge = (reply.status == 401).then(|| ("www-authenticate".into(), "Bearer".into()));
+    for (name, value) in fixed.into_iter().chain(hint).chain(challenge).chain(reply.headers) {
         match (HeaderName::try_from(&name), HeaderValue::try_from(value)) {
             (Ok(name), Ok(value)) => drop(response.headers_mut().insert(name, value)),
             _ => tracing::error!(name, "the error handler set a header that is not valid"),

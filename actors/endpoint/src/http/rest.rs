@@ -55,6 +55,7 @@ pub(super) async fn answer(
     sent.await.write(Format::Json, &mut json)?;
     Ok(match found.declared.map_or(200, |route| route.status) {
         204 => HttpResponse::NoContent().finish(),
+        205 => HttpResponse::ResetContent().finish(),
         status => json_response(status, json),
     })
 }
