@@ -214,3 +214,13 @@ async fn an_answer_that_may_have_no_body_has_none() {
         assert_eq!((answer.0, answer.1), (status, body), "{verb}");
     }
 }
+
+#[tokio::test]
+async fn respond_async_is_found_among_other_preferences_and_not_inside_one() {
+    let served = serve(|endpoint| endpoint).await;
+    let mut statuses = Vec::new();
+    for wishes in ["a=1, Respond-Async; b", r#"respond-async="""#, r#"a="b\",respond-async,c""#] {
+        statuses.push(served.http(&format!("{ADD}\nprefer: {wishes}"), "[1, 2]").await.0);
+    }
+    assert_eq!(statuses, [202, 202, 200]);
+}

@@ -62,9 +62,18 @@ pub(super) async fn answer(
 
 fn prefers_async(request: &HttpRequest) -> bool {
     let headers = request.headers().get_all("prefer").filter_map(|header| header.to_str().ok());
-    headers
-        .flat_map(|header| header.split(','))
-        .any(|wish| wish.trim().eq_ignore_ascii_case("respond-async"))
+    let mut names = headers.flat_map(elements).filter_map(|wish| wish.split([';', '=']).next());
+    names.any(|name| name.trim().eq_ignore_ascii_case("respond-async"))
+}
+
+/// Splits a header at each comma that is not inside quotes.
+fn elements(header: &str) -> impl Iterator<Item = &str> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    header.split(move |character| {
+        is_quoted ^= character == '"' && !is_escaped;
+        is_escaped = character == '\\' && is_quoted && !is_escaped;
+        character == ',' && !is_quoted
+    })
 }
 
 fn gather<'a>(
