@@ -132,6 +132,10 @@ impl Request<'_> {
             let message = format!("a method is written service.method, got {:?}", self.method);
             Problem::new(ProblemKind::NotFound, message)
         })?;
+        if service == "rpc" {
+            let message = format!("JSON-RPC keeps {:?} for itself", self.method);
+            return Err(Problem::new(ProblemKind::NotFound, message));
+        }
         Ok(Named {
             service,
             method,

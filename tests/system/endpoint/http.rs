@@ -224,3 +224,11 @@ async fn respond_async_is_found_among_other_preferences_and_not_inside_one() {
     }
     assert_eq!(statuses, [202, 202, 200]);
 }
+
+#[tokio::test]
+async fn a_reserved_json_rpc_name_reaches_no_service() {
+    let served = serve(|endpoint| endpoint.expose("rpc", crate::bundle::Desk::default)).await;
+    let call = r#"{"jsonrpc": "2.0", "method": "rpc.add", "params": [1, 2], "id": 1}"#;
+    assert_eq!(served.http("POST /rpc", call).await.1["error"]["code"], -32601);
+    assert_eq!(served.http("POST /services/rpc/add", "[1, 2]").await.1, 3);
+}

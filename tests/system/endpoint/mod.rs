@@ -2,6 +2,7 @@
 
 mod example;
 mod http;
+mod jsonrpc;
 mod limits;
 mod outside;
 mod remote;
