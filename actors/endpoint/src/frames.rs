@@ -26,13 +26,15 @@ pub(crate) enum Incoming {
 pub(crate) struct Unframer {
     pub bytes: BytesMut,
     fragments: Option<BytesMut>,
+    /// Whether the message that is being read is text.
+    is_text: bool,
     side: Side,
     largest: usize,
 }
 
 impl Unframer {
     pub fn new(side: Side, largest: usize, bytes: BytesMut) -> Self {
-        Self { bytes, fragments: None, side, largest }
+        Self { bytes, fragments: None, is_text: false, side, largest }
     }
 
     pub fn buffered(&self) -> usize {
@@ -64,7 +66,10 @@ impl Unframer {
                     let reason = Parser::try_parse_close_payload(&payload).map_err(|_| broken())?;
                     return Ok(Some(Incoming::Close(reason.map(|reason| reason.code))));
                 }
-                (OpCode::Text | OpCode::Binary, _, free @ None) => free.insert(payload),
+                (OpCode::Text | OpCode::Binary, _, free @ None) => {
+                    self.is_text = kind == OpCode::Text;
+                    free.insert(payload)
+                }
                 (OpCode::Continue, _, Some(start)) => {
                     start.extend_from_slice(&payload);
                     start
@@ -73,6 +78,9 @@ impl Unframer {
             };
             if message.len() > largest {
                 return Err(too_large());
+            }
+            if last && self.is_text && str::from_utf8(message).is_err() {
+                return Err((CloseCode::Invalid, "a text message must be UTF-8").into());
             }
             if last {
                 return Ok(self.fragments.take().map(|whole| Incoming::Message(whole.freeze())));

@@ -5,7 +5,7 @@ use callboard::endpoint::{Limits, protocol};
 use callboard::prelude::*;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_tungstenite::tungstenite::{Message, client::IntoClientRequest};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async};
 
@@ -193,5 +193,31 @@ async fn mangled_native_frames_harm_neither_the_decoder_nor_the_connection() {
                 return assert_eq!(record, protocol::Record::Answer(&[5]));
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn fragments_are_joined_and_frames_that_break_the_protocol_close_with_its_code() {
+    let served = serve(|endpoint| endpoint).await;
+    // With a mask of zeros. The first byte is 0x80 for a last fragment, plus the opcode.
+    let frame = |first: u8, payload: &[u8]| {
+        [&[first, 0x80 | payload.len() as u8, 0, 0, 0, 0], payload].concat()
+    };
+    let start = br#"{"jsonrpc": "2.0", "id": 1, "method": "desk.echo", "params": [""#;
+    let split =
+        [frame(0x01, start), frame(0x00, b"\xc3"), frame(0x89, b""), frame(0x80, b"\xa9\"]}")];
+    for (frames, member, expected) in [
+        (split.concat(), "result", json!("\u{e9}")),
+        (frame(0x80, b"1"), "closed", json!(1002)),
+        ([frame(0x01, b"1"), frame(0x81, b"1")].concat(), "closed", json!(1002)),
+        (frame(0x09, b""), "closed", json!(1002)),
+        (frame(0xc1, b"1"), "closed", json!(1002)),
+        (frame(0x88, &1005_u16.to_be_bytes()), "closed", json!(1002)),
+        (frame(0x88, b""), "closed", json!(1000)),
+        (frame(0x81, b"\xff"), "closed", json!(1007)),
+    ] {
+        let mut socket = Socket::open(&served, None).await;
+        socket.0.get_mut().write_all(&frames).await.unwrap();
+        assert_eq!(socket.next().await[member], expected, "{frames:x?}");
     }
 }
