@@ -87,11 +87,15 @@ fn finish(command: &mut Command) -> Result<String, String> {
     }
 }
 
-/// Debian keeps the server's programs off the PATH.
+/// From the server that is on the PATH, or else Debian's newest, which is kept off it.
 fn program(name: &str) -> PathBuf {
+    // Beside the real file, as the PATH may have links to only some of the programs.
+    let beside_initdb =
+        |folder: PathBuf| Some(folder.join("initdb").canonicalize().ok()?.with_file_name(name));
+    let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap()).find_map(beside_initdb);
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let programs = versions.map(|version| version.path().join("bin").join(name));
-    programs.filter(|program| program.exists()).max().unwrap_or(name.into())
+    let debian = versions.filter_map(|version| beside_initdb(version.path().join("bin"))).max();
+    on_path.or(debian).filter(|program| program.exists()).unwrap_or(name.into())
 }
 
 /// A command in `folder`, for a user whom the server accepts. It refuses root.

@@ -48,8 +48,10 @@ async fn relay(client: tokio::net::UnixStream, start: Instant) -> io::Result<()>
         request = busily(read_request(&mut client)).await?;
         let elapsed = start.elapsed().as_micros();
         if told.replace(elapsed) != Some(elapsed) {
+            // PostgreSQL 14 takes no more than 32 bits in one field of an interval.
+            let (seconds, micros) = (elapsed / 1_000_000, elapsed % 1_000_000);
             let set = format!(
-                "SET search_path = virtual, pg_catalog; SET virtual.elapsed = '{elapsed} us'\0"
+                "SET search_path = virtual, pg_catalog; SET virtual.elapsed = '{seconds} s {micros} us'\0"
             );
             let length = (set.len() as u32 + 4).to_be_bytes();
             exchange(&mut server, &[b"Q", &length[..], set.as_bytes()].concat())?;
