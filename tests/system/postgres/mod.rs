@@ -2,6 +2,7 @@
 
 mod outages;
 mod server;
+mod settings;
 mod starting;
 mod tls;
 mod transactions;

@@ -40,6 +40,8 @@ async fn relay(client: tokio::net::UnixStream, start: Instant) -> io::Result<()>
     read_body(&mut client, &mut request).await?;
     loop {
         let answer = exchange(&mut server, &request)?;
+        // The engine sets a search path of its own when it connects, which hides the clock.
+        told.take_if(|_| memchr::memmem::find(&request, b"SET search_path").is_some());
         busily(client.write_all(&answer)).await?;
         // The runtime would let time pass before the driver's task had read that.
         yield_now().await;

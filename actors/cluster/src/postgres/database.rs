@@ -15,8 +15,8 @@ use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Error, NoTls, Row};
 
-use super::Settings;
 use super::address::{Address, explain};
+use super::{Settings, session_settings};
 
 /// A connection that has not answered by then is given up.
 pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(30);
@@ -26,18 +26,6 @@ pub(super) const RECONNECT: Backoff =
 /// Prepared statements for each connection. Beyond that, it starts afresh.
 const MOST_PREPARED: usize = 256;
 const DEADLOCK_RETRIES: u32 = 3;
-
-/// A queue's statistics are always out of date, so the planner is left no choice but the indexes that
-/// the queries are written for. The timeouts free what a client that has gone silent was holding.
-const SET_UP: &str = "
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
-    SET enable_incremental_sort = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET jit = off; SET max_parallel_workers_per_gather = 0; SET plan_cache_mode = force_generic_plan;
-    SET default_transaction_isolation = 'read committed'; SET standard_conforming_strings = on;
-    SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '10s';
-    SET tcp_user_timeout = '10s'; SET tcp_keepalives_idle = '10s'; SET tcp_keepalives_interval = '3s';
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -101,7 +89,9 @@ impl Database {
                 None => Manager::new(address.config.clone(), NoTls),
             };
             let set_up = Hook::async_fn(|client: &mut ClientWrapper, _| {
-                Box::pin(async { client.batch_execute(SET_UP).await.map_err(HookError::Backend) })
+                Box::pin(async {
+                    client.batch_execute(&session_settings::all()).await.map_err(HookError::Backend)
+                })
             });
             let pool = Pool::builder(manager).max_size(size).post_create(set_up);
             let pool = pool.runtime(Runtime::Tokio1).create_timeout(Some(CONNECT_WITHIN));

@@ -9,6 +9,7 @@ use tokio_postgres::{AsyncMessage, Error, NoTls, Socket};
 
 use super::address::{Address, explain};
 use super::database::RECONNECT;
+use super::session_settings::NO_TIMEOUTS;
 
 /// Rings `hints` for each notification that is not from `node`, and reconnects for ever.
 pub(super) async fn listen(address: &Address, node: &str, hints: &Notify) -> ! {
@@ -45,6 +46,6 @@ async fn listen_once(
         }
         Ok(())
     };
-    let listen = format!("LISTEN {}", address.schema);
+    let listen = format!("{NO_TIMEOUTS}; LISTEN {}", address.schema);
     tokio::try_join!(hearing, client.batch_execute(&listen)).map(drop)
 }

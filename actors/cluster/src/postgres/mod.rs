@@ -16,6 +16,7 @@ mod lanes;
 mod litter;
 mod pace;
 mod schema;
+mod session_settings;
 mod sessions;
 mod space;
 mod sql;

@@ -406,7 +406,8 @@ END $$;
 -- Writes inside an application's own transaction, which may be long and at any isolation level. So it
 -- reads nothing that other writers change, and leaves groups to the nodes.
 CREATE FUNCTION {s}.write(writes text, payloads bytea) RETURNS void LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off
+SET array_nulls = on AS $$
 BEGIN
     IF (SELECT is_full FROM {s}.space) THEN
         RAISE 'the space is full' USING ERRCODE = 'CB004';
