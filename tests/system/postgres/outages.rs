@@ -45,3 +45,20 @@ async fn once_patience_is_spent_requests_do_not_queue_for_a_connection() {
     relay.cut(false);
     until(async || space.write(&task(1)).await.ok()).await;
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_error_that_leaves_the_outcome_open_is_reported_as_such() {
+    let schema = new_schema();
+    let (_system, space) = crate::cluster::open(&format!("{}?schema={schema}", SHARED.url())).await;
+    for (code, is_unknown) in [("53100", false), ("40003", true), ("08007", true)] {
+        SHARED.sql(&format!(
+            "CREATE OR REPLACE FUNCTION {schema}.fail() RETURNS trigger LANGUAGE plpgsql
+                AS $$ BEGIN RAISE SQLSTATE '{code}'; END $$;
+            CREATE OR REPLACE TRIGGER fail AFTER INSERT ON {schema}.entries
+                EXECUTE FUNCTION {schema}.fail()"
+        ));
+        let error = space.write(&task(1)).await.unwrap_err().to_string();
+        assert_eq!(error.contains("the outcome is unknown"), is_unknown, "{error}");
+    }
+}

@@ -214,10 +214,11 @@ impl Database {
 }
 
 /// The error, if it rolled a statement back and left its connection fit for use. One to a server that
-/// has become a standby is not.
+/// has become a standby is not. Class 08 and 40003 leave it open whether the statement took effect.
 fn refusal(error: &Error) -> Option<&DbError> {
     let is_plain = |error: &&DbError| error.parsed_severity() == Some(Severity::Error);
-    error.as_db_error().filter(is_plain).filter(|error| error.code().code() != "25006")
+    let is_other = |code: &str| code.starts_with("08") || ["25006", "40003"].contains(&code);
+    error.as_db_error().filter(is_plain).filter(|error| !is_other(error.code().code()))
 }
 
 /// Whether connecting again could help. It would not with a wrong password or certificate.
