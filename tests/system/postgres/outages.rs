@@ -62,3 +62,12 @@ async fn an_error_that_leaves_the_outcome_open_is_reported_as_such() {
         assert_eq!(error.contains("the outcome is unknown"), is_unknown, "{error}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_host_that_accepts_and_then_hangs_does_not_hide_the_next_one() {
+    let hung = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = super::new_space().replace('@', &format!("@{},", hung.local_addr().unwrap()));
+    let (_system, space) = crate::cluster::open(&url).await;
+    assert_eq!(space.write(&task(1)).await, Ok(()));
+}

@@ -102,3 +102,27 @@ async fn text_that_looks_like_sql_stays_text() {
         assert!(dead.entry == Some(odd) && dead.reason.starts_with(text), "{dead:?}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_url_leads_where_libpq_would_take_it() {
+    let (user, port, folder) =
+        (format!("postgres:{PASSWORD}"), SHARED.port, SHARED.folder.display());
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (closed, mut failures) = (closed.local_addr().unwrap().port(), Vec::new());
+    for place in [
+        format!("127.0.0.1:{closed}/postgres?port={port}"),
+        format!("127.0.0.1:{closed}/postgres?host={folder}&port={port}"),
+        format!(":{port}/postgres?host=127.0.0.1"),
+        format!("/postgres?host=127.0.0.1,localhost&port={closed},{port}"),
+        format!("127.0.0.1:{closed},localhost:{port}/postgres?hostaddr=127.0.0.1,127.0.0.1"),
+        format!("/postgres?host={folder}&port={port}&sslmode=require"),
+    ] {
+        let mut app = Supervisor::new("app");
+        let url = format!("postgres://{user}@{place}&schema={}", new_schema());
+        app.child("space", Postgres::at(url).patience(ms(1)));
+        failures.extend(app.start().await.err().map(|error| format!("{place}: {error}")));
+    }
+    assert_eq!(failures, [""; 0]);
+}

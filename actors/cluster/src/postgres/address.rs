@@ -1,15 +1,15 @@
 //! Where a database is, and how it is reached safely.
 
 use std::error::Error;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use callboard_net::Trust;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::hosts::{self, Lists};
 use super::schema::Schema;
 
 /// A silent peer is given up after about this long.
@@ -17,7 +17,8 @@ const SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(super) struct Address {
-    pub config: Config,
+    /// One for each host, of which there is at least one.
+    pub hosts: Vec<Config>,
     /// `None` is plain TCP.
     pub tls: Option<MakeRustlsConnect>,
     pub schema: Schema,
@@ -25,9 +26,10 @@ pub(super) struct Address {
     pub shown: String,
 }
 
-/// The parameters that the driver does not know.
+/// The parameters that the driver does not know, or reads in another way than libpq.
 #[derive(Default)]
 struct Extras {
+    lists: Lists,
     schema: Option<String>,
     mode: Option<String>,
     authority: Option<String>,
@@ -53,19 +55,12 @@ impl Address {
             return Err("must have ? before its parameters".into());
         }
         let (extras, passed_on) = Extras::take(query);
-        let mut config: Config = format!("{base}?{passed_on}")
-            .parse()
-            .map_err(|error| format!("is not valid: {}", explain(&error)))?;
-        if config.get_hosts().is_empty() {
-            return Err("must name a host".into());
-        }
-        let is_secure = match extras.mode.as_deref() {
-            Some("disable") => false,
-            Some("require" | "verify-ca" | "verify-full") => true,
-            None | Some("allow" | "prefer") => extras.authority.is_some() || !is_local(&config),
-            Some(_) => return Err("must have an sslmode such as verify-full or disable".into()),
+        let parse = |url: &str| {
+            url.parse::<Config>().map_err(|error| format!("is not valid: {}", explain(&error)))
         };
-        config.ssl_mode(if is_secure { SslMode::Require } else { SslMode::Disable });
+        let start = base.find('@').or(base.find('/').map(|first| first + 1)).map_or(0, |at| at + 1);
+        let end = base[start..].find('/').map_or(base.len(), |length| start + length);
+        let mut config = parse(&format!("{}{}?{passed_on}", &base[..start], &base[end..]))?;
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         config.keepalives_idle(SILENCE).keepalives_interval(SILENCE / 4);
         if config.get_tcp_user_timeout().is_none() {
@@ -77,11 +72,26 @@ impl Address {
         if config.get_application_name().is_none() {
             config.application_name("callboard");
         }
+        let mut hosts = extras.lists.apply(&parse(&base[..end])?, &config)?;
+        let is_secure = match extras.mode.as_deref() {
+            Some("disable") => false,
+            Some("require" | "verify-ca" | "verify-full") => true,
+            None | Some("allow" | "prefer") => {
+                extras.authority.is_some() || !hosts.iter().all(hosts::is_local)
+            }
+            Some(_) => return Err("must have an sslmode such as verify-full or disable".into()),
+        };
+        for host in &mut hosts {
+            // A server offers no TLS on a Unix socket.
+            let uses_tls = is_secure && !hosts::is_socket(host);
+            host.ssl_mode(if uses_tls { SslMode::Require } else { SslMode::Disable });
+        }
+        let shown = Vec::from_iter(hosts.iter().map(hosts::show)).join(",");
         Ok(Self {
             tls: is_secure.then(|| extras.tls()).transpose()?,
             schema: Schema::named(extras.schema.as_deref().unwrap_or("callboard"))?,
-            shown: show(&config),
-            config,
+            shown: format!("{shown}/{}", config.get_dbname().unwrap_or_default()),
+            hosts,
         })
     }
 }
@@ -93,6 +103,9 @@ impl Extras {
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let extra = match name {
+                "host" => &mut extras.lists.host,
+                "port" => &mut extras.lists.port,
+                "hostaddr" => &mut extras.lists.hostaddr,
                 "schema" => &mut extras.schema,
                 "sslmode" => &mut extras.mode,
                 "sslrootcert" => &mut extras.authority,
@@ -126,28 +139,6 @@ impl Extras {
         }
         trust.client_config(b"postgresql").map(MakeRustlsConnect::new).map_err(unusable)
     }
-}
-
-fn is_local(config: &Config) -> bool {
-    let is_local = |host: &Host| match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-        }
-        #[cfg(unix)]
-        Host::Unix(_) => true,
-    };
-    config.get_hosts().iter().all(is_local)
-        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
-}
-
-fn show(config: &Config) -> String {
-    let ports = config.get_ports().iter().chain(std::iter::repeat(&5432));
-    let hosts = config.get_hosts().iter().zip(ports).map(|(host, port)| match host {
-        Host::Tcp(name) => format!("{name}:{port}"),
-        #[cfg(unix)]
-        Host::Unix(folder) => folder.display().to_string(),
-    });
-    format!("{}/{}", Vec::from_iter(hosts).join(","), config.get_dbname().unwrap_or_default())
 }
 
 /// The driver's errors keep what matters in their source.

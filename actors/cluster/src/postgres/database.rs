@@ -13,14 +13,14 @@ use deadpool_postgres::{
 use tokio::sync::Notify;
 use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Error, NoTls, Row};
+use tokio_postgres::{Config, Error, Row};
 
 use super::address::{Address, explain};
+use super::connection::CONNECT_WITHIN;
 use super::{Settings, session_settings};
 
 /// A connection that has not answered by then is given up.
 pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(30);
-const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 pub(super) const RECONNECT: Backoff =
     Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
 /// Prepared statements for each connection. Beyond that, it starts afresh.
@@ -84,10 +84,7 @@ impl Database {
     /// It connects only when it is used.
     pub fn new(address: Address, settings: Settings) -> Self {
         let pools = [settings.connections, 1, 1].map(|size| {
-            let manager = match address.tls.clone() {
-                Some(tls) => Manager::new(address.config.clone(), tls),
-                None => Manager::new(address.config.clone(), NoTls),
-            };
+            let manager = Manager::from_connect(Config::new(), address.clone(), Default::default());
             let set_up = Hook::async_fn(|client: &mut ClientWrapper, _| {
                 Box::pin(async {
                     client.batch_execute(&session_settings::all()).await.map_err(HookError::Backend)

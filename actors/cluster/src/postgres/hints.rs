@@ -1,13 +1,12 @@
 //! Hearing that another node has changed something.
 
-use std::future::poll_fn;
-
 use callboard_runtime::Clock;
+use futures_util::StreamExt;
 use tokio::sync::Notify;
-use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{AsyncMessage, Error, NoTls, Socket};
+use tokio_postgres::{AsyncMessage, Error};
 
 use super::address::{Address, explain};
+use super::connection::{self, CONNECT_WITHIN};
 use super::database::RECONNECT;
 use super::session_settings::NO_TIMEOUTS;
 
@@ -19,11 +18,7 @@ pub(super) async fn listen(address: &Address, node: &str, hints: &Notify) -> ! {
             failures = 0;
             hints.notify_one();
         };
-        let ended = match address.tls.clone() {
-            Some(tls) => listen_once(address, tls, node, heard).await,
-            None => listen_once(address, NoTls, node, heard).await,
-        };
-        if let Err(error) = ended {
+        if let Err(error) = listen_once(address, node, heard).await {
             tracing::debug!(why = explain(&error), "the database's notifications have stopped");
         }
         failures += 1;
@@ -31,15 +26,13 @@ pub(super) async fn listen(address: &Address, node: &str, hints: &Notify) -> ! {
     }
 }
 
-async fn listen_once(
-    address: &Address,
-    tls: impl MakeTlsConnect<Socket>,
-    node: &str,
-    mut heard: impl FnMut(),
-) -> Result<(), Error> {
-    let (client, mut connection) = address.config.connect(tls).await?;
+async fn listen_once(address: &Address, node: &str, mut heard: impl FnMut()) -> Result<(), Error> {
+    let Ok(opened) = tokio::time::timeout(CONNECT_WITHIN, connection::open(address)).await else {
+        return Ok(());
+    };
+    let (client, mut messages) = opened?;
     let hearing = async {
-        while let Some(message) = poll_fn(|task| connection.poll_message(task)).await {
+        while let Some(message) = messages.next().await {
             if matches!(message?, AsyncMessage::Notification(hint) if hint.payload() != node) {
                 heard();
             }
