@@ -86,3 +86,21 @@ async fn a_write_waits_for_the_standby_whatever_synchronous_commit_was() {
     until(async || (write.is_finished() || !server.sql(waiting).is_empty()).then_some(())).await;
     assert!(!write.is_finished());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_write_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged() {
+    let server = Server::start();
+    server.sql("ALTER ROLE postgres SET client_min_messages = error");
+    let (_system, space) = open(&server.url()).await;
+    lose_the_standby(&server).await;
+    let write = tokio::spawn(async move { space.write(&task(1)).await });
+    let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    until(async || {
+        server.sql(cancel);
+        write.is_finished().then_some(())
+    })
+    .await;
+    let error = write.await.unwrap().unwrap_err().to_string();
+    assert!(error.contains("the outcome is unknown"), "{error}");
+}

@@ -62,6 +62,14 @@ impl Connect for Address {
 }
 
 async fn run(mut messages: Messages) -> Result<(), Error> {
-    while messages.try_next().await?.is_some() {}
+    while let Some(message) = messages.try_next().await? {
+        let AsyncMessage::Notice(notice) = message else { continue };
+        // After this warning the server reports success for a commit that the standby may lack.
+        // Closing first makes the outcome unknown. Only the file's name is the same in all languages.
+        if notice.file() == Some("syncrep.c") {
+            tracing::warn!(why = notice.message(), "a commit may not have reached the standby");
+            break;
+        }
+    }
     Ok(())
 }

@@ -24,8 +24,9 @@ const SILENCE: &str = "
     SET tcp_user_timeout = '10s'; SET tcp_keepalives_idle = '10s'; SET tcp_keepalives_interval = '3s'";
 
 /// Anything less than `on` answers before a standby has the commit on disk. It is always set, so that
-/// a reload of the server's settings cannot lower it.
+/// a reload of the server's settings cannot lower it. Only a warning tells that the wait was cancelled.
 const DURABILITY: &str = "
+    SET client_min_messages = warning;
     SELECT set_config('synchronous_commit',
         CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END,
         false)";
