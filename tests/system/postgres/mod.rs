@@ -1,5 +1,6 @@
 //! What is particular to the PostgreSQL engine, and the servers for all tests that need one.
 
+mod logs;
 mod outages;
 mod server;
 mod settings;

@@ -15,6 +15,8 @@ pub(super) const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// How long one host has before the next is tried beside it. The driver would wait for ever on one
 /// that accepts and then hangs.
 const HEAD_START: Duration = Duration::from_secs(1);
+/// The code of the notice that the schema's `report_death` raises.
+const DEAD_LETTER: &str = "CB100";
 
 /// What the server says unasked. A connection works only while this is polled.
 type Messages = BoxStream<'static, Result<AsyncMessage, Error>>;
@@ -69,6 +71,10 @@ async fn run(mut messages: Messages) -> Result<(), Error> {
         if notice.file() == Some("syncrep.c") {
             tracing::warn!(why = notice.message(), "a commit may not have reached the standby");
             break;
+        }
+        if notice.code().code() == DEAD_LETTER {
+            let (kind, id, reason) = (notice.hint(), notice.detail(), notice.message());
+            tracing::warn!(kind, id, reason, "an entry became a dead letter");
         }
     }
     Ok(())

@@ -48,9 +48,6 @@ impl Engine {
 
     fn note(&mut self, Survey { figures, due_in, expired }: Survey, cx: &Context<Self>) {
         let (now, has_changed) = (cx.clock().now(), self.watchers.note(&figures));
-        if let count @ 1.. = figures.status.dead.saturating_sub(self.figures.status.dead) {
-            tracing::warn!(actor = %cx.path(), count, "entries have become dead letters");
-        }
         self.pace.surveyed(now, has_changed, due_in);
         self.space.chores.note(&figures);
         self.watchers.wake(now);

@@ -469,6 +469,17 @@ LANGUAGE sql AS $$
     WHERE (e.kind, e.id, e.revision) = (k.id, c.id, c.revision) AND e.state + 0 < 2
 $$;
 
+-- Tells the node whose step made a dead letter, which logs it. A take sets no reason, so it pays nothing.
+CREATE FUNCTION {s}.report_death() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE INFO USING ERRCODE = 'CB100', MESSAGE = coalesce(new.reason, ''), DETAIL = new.id,
+        HINT = (SELECT name FROM {s}.kinds WHERE id = new.kind);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER report_death AFTER UPDATE OF reason ON {s}.entries FOR EACH ROW
+    WHEN (new.state = 3 AND old.state <> 3) EXECUTE FUNCTION {s}.report_death();
+
 CREATE FUNCTION {s}.withdraw(contender bigint) RETURNS void LANGUAGE sql
     AS $$ DELETE FROM {s}.contenders WHERE id = contender $$;
 
