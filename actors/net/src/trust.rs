@@ -21,12 +21,13 @@ pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
 #[derive(Clone)]
 pub struct Trust {
     added: RootCertStore,
+    trusts_system: bool,
     identity: Option<Arc<CertifiedKey>>,
 }
 
 impl Default for Trust {
     fn default() -> Self {
-        Self { added: RootCertStore::empty(), identity: None }
+        Self { added: RootCertStore::empty(), trusts_system: true, identity: None }
     }
 }
 
@@ -48,6 +49,12 @@ impl Trust {
         Ok(())
     }
 
+    /// Trusts the certificates in `pem`, and no longer the system's.
+    pub fn pin_pem(&mut self, pem: &[u8]) -> Result<(), SetupError> {
+        self.trusts_system = false;
+        self.add_pem(pem)
+    }
+
     /// Shows servers that ask the certificate chain in `chain`, whose private key is in `key`.
     pub fn set_identity(&mut self, chain: &[u8], key: &[u8]) -> Result<(), SetupError> {
         let bad = |why: &str| SetupError(format!("the client certificate cannot be used: {why}"));
@@ -59,7 +66,8 @@ impl Trust {
 
     /// The settings for a client that speaks `protocol`, as ALPN names it.
     pub fn client_config(&self, protocol: &[u8]) -> Result<ClientConfig, SetupError> {
-        let mut roots = system_roots();
+        let mut roots =
+            if self.trusts_system { system_roots() } else { RootCertStore::empty().into() };
         if !self.added.is_empty() {
             Arc::make_mut(&mut roots).extend(self.added.roots.iter().cloned());
         }

@@ -44,3 +44,29 @@ async fn the_server_s_certificate_is_checked_and_the_client_can_show_one() {
     space.write(&task(1)).await.unwrap();
     assert_eq!(space.read(Task::any()).await, Ok(Some(task(1))));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_authority_in_the_url_takes_the_place_of_the_system_s() {
+    let folder = tempfile::tempdir().unwrap();
+    let setting = format!("SSL_CERT_FILE={}", folder.path().join("system.crt").display());
+    crate::process::under(&["env", &setting], || {
+        let server = Server::start();
+        let [public, private] =
+            [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+        let (key, other) = (server.folder.join("data/server.key"), server.folder.join("other.crt"));
+        std::fs::write(std::env::var("SSL_CERT_FILE").unwrap(), public.cert.pem()).unwrap();
+        std::fs::write(server.folder.join("data/server.crt"), public.cert.pem()).unwrap();
+        std::fs::write(&key, public.signing_key.serialize_pem()).unwrap();
+        std::fs::set_permissions(key, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+        std::fs::write(&other, private.cert.pem()).unwrap();
+        server.configure("ssl = on");
+        server.control("restart").unwrap();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let _trusted = open(&format!("{}?sslrootcert=system", server.url())).await;
+            let pinned = format!("{}?sslrootcert={}", server.url(), other.display());
+            let error = refusal(Child::new(Engine::at(pinned))).await;
+            assert!(error.contains("invalid peer certificate"), "{error}");
+        });
+    });
+}

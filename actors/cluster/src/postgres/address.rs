@@ -128,7 +128,7 @@ impl Extras {
         };
         let (mut trust, unusable) = (Trust::default(), |error| format!("cannot be used: {error}"));
         if let Some(path) = self.authority.as_ref().filter(|path| *path != "system") {
-            trust.add_pem(&read(path)?).map_err(unusable)?;
+            trust.pin_pem(&read(path)?).map_err(unusable)?;
         }
         match (&self.certificate, &self.key) {
             (Some(chain), Some(key)) => {

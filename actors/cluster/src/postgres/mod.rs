@@ -61,7 +61,7 @@ impl Postgres {
     /// start. Beside the usual parameters it takes `schema`, whose default is `callboard`.
     ///
     /// Any host but this machine is reached by TLS, and its certificate is checked against the system's
-    /// authorities and the file in `sslrootcert`. Only `sslmode=disable` turns that off.
+    /// authorities, or only those in `sslrootcert`. Only `sslmode=disable` turns that off.
     pub fn at(url: impl AsRef<str>) -> Self {
         let patience = Duration::from_secs(5);
         let settings = Settings { partitions: None, capacity: None, connections: 8, patience };
