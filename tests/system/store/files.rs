@@ -141,3 +141,56 @@ fn the_id_lasts_and_the_epoch_is_new_at_each_open() {
     let (first, again, other) = (identify("a"), identify("a"), identify("b"));
     assert!(first.id == again.id && first.epoch != again.epoch && first.id != other.id);
 }
+
+#[tokio::test]
+async fn a_backend_s_own_error_is_never_taken_for_damage() {
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicU8;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use redb::backends::InMemoryBackend;
+    use redb::{BackendError, StorageBackend};
+
+    /// While its number is not 0, it cannot read the pages of the tables.
+    #[derive(Debug, Default)]
+    struct Remote(InMemoryBackend, AtomicU8);
+
+    impl StorageBackend for Remote {
+        fn len(&self) -> Result<u64, BackendError> {
+            self.0.len()
+        }
+
+        fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+            match self.1.load(SeqCst) {
+                1 if offset > 1 << 20 => Err(BackendError::Other("the link is down".into())),
+                2 if offset > 1 << 20 => Err(BackendError::Unsupported),
+                _ => self.0.read(offset, out),
+            }
+        }
+
+        fn set_len(&self, length: u64) -> Result<(), BackendError> {
+            self.0.set_len(length)
+        }
+
+        fn sync_data(&self) -> Result<(), BackendError> {
+            self.0.sync_data()
+        }
+
+        fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+            self.0.write(offset, data)
+        }
+    }
+
+    let backend = Arc::new(Remote::default());
+    let open = async || {
+        let mut app = callboard::Supervisor::new("app");
+        app.child("store", Store::on_backend("remote", backend.clone()));
+        app.start().await
+    };
+    open().await.unwrap().shutdown().await.unwrap();
+    for failure in [1, 2] {
+        backend.1.store(failure, SeqCst);
+        let error = open().await.unwrap_err().to_string();
+        assert!(error.contains("cannot open") && !error.contains("damage"), "{error}");
+    }
+}
