@@ -186,3 +186,48 @@ async fn a_stop_returns_with_everything_on_disk_while_the_collector_never_answer
     let (_system, outbox) = start(Outbox::at(folder.path().join("store"))).await.unwrap();
     assert_eq!(ledger(&outbox).await, [0, 3, 0, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_refusal_that_is_not_about_the_batch_keeps_it() {
+    let mut answers = Vec::from([414, 426, 428, 431, 421, 501, 505, 511, 799].map(Answer::Status));
+    answers.push(Answer::Full(413, "Retry-After: 5\r\n".into(), "".into()));
+    let (verdicts, ledger) = verdicts(answers).await;
+    assert_eq!(ledger, [1, 0, 0, 0, 0], "{verdicts:?}");
+    assert!(verdicts[..4].iter().all(|verdict| matches!(verdict, Verdict::Pause(_))));
+    assert!(verdicts[4..9].iter().all(|verdict| matches!(verdict, Verdict::Retry(_))));
+    assert!(matches!(verdicts[9], Verdict::RetryAfter(wait, _) if wait == secs(5)));
+}
+
+#[tokio::test]
+async fn a_repeat_that_conflicts_with_its_first_attempt_is_tried_again_but_not_for_ever() {
+    let conflicts = |count| [vec![Answer::Close], vec![Answer::Status(409); count]].concat();
+    assert_eq!(verdicts(conflicts(3)).await.1, [1, 0, 0, 0, 0]);
+    let (attempts, ledger) = verdicts(conflicts(100)).await;
+    assert_eq!((attempts.len(), ledger), (12, [0, 0, 1, 0, 0]));
+    let busy = Answer::Full(409, "Retry-After: 1\r\n".into(), "".into());
+    assert_eq!(verdicts(vec![busy]).await.1, [1, 0, 0, 0, 0]);
+}
+
+#[tokio::test]
+async fn a_judge_is_not_shown_a_body_that_stopped_halfway() {
+    let cut = Answer::Raw("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 6\r\n\r\nfai");
+    let collector = Collector::answering([cut, Answer::Full(200, "".into(), "failed".into())]);
+    let http = post(&collector).timeout(secs(2)).judge(|response| {
+        (response.body() == b"failed").then(|| Verdict::Reject("it failed".into()))
+    });
+    assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [0, 0, 1, 0, 0]);
+}
+
+#[tokio::test]
+async fn retry_after_is_read_in_the_two_obsolete_forms_of_date() {
+    let answers = ["Sunday, 06-Nov-94 08:49:37 GMT", "Sun Nov  6 08:49:37 1994"].map(|date| {
+        let headers = format!("Date: Sun, 06 Nov 1994 08:49:00 GMT\r\nRetry-After: {date}\r\n");
+        Answer::Full(429, headers, "".into())
+    });
+    for verdict in &verdicts(answers.into()).await.0[..2] {
+        assert!(
+            matches!(verdict, Verdict::RetryAfter(wait, _) if *wait == secs(37)),
+            "{verdict:?}"
+        );
+    }
+}

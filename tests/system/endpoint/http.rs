@@ -141,3 +141,94 @@ async fn endpoint_can_be_mounted_in_an_application() {
     served.system.shutdown().await.unwrap();
     assert_eq!(send(address, "POST /api/v1/services/desk/add", "[1, 2]").await.0, 503);
 }
+
+#[tokio::test]
+async fn a_proxy_on_loopback_does_not_let_strangers_into_an_endpoint_with_no_authentication() {
+    let (closed, open) = (serve(|e| e).await, serve(Endpoint::allow_anyone).await);
+    let guarded = serve(|e| e.bearer("ann", "s3cret")).await;
+    for header in ["forwarded: for=x", "x-forwarded-for: x", "x-real-ip: x", "via: 1.1 x"] {
+        let head = format!("{ADD}\n{header}\nauthorization: Bearer s3cret");
+        let (status, body, _) = closed.http(&head, "[1, 2]").await;
+        assert!(status == 403 && body.to_string().contains("allow_anyone"), "{header}: {body}");
+        assert_eq!(open.http(&head, "[1, 2]").await.1, 3);
+        assert_eq!(guarded.http(&head, "[1, 2]").await.1, 3);
+    }
+}
+
+#[tokio::test]
+async fn no_cache_may_keep_an_answer_unless_its_page_says_so() {
+    let kept = async |_, _| HttpResponse::Ok().insert_header(("cache-control", "public")).finish();
+    let served = serve(|e| e.allow_origin("https://app.example").open_page("kept", kept)).await;
+    for request in ["GET /stats", "HEAD /health", "GET /nothing"] {
+        let head = served.http(request, "").await.2;
+        assert!(head.contains("cache-control: no-store"), "{head}");
+    }
+    let head = served.http("GET /kept", "").await.2;
+    assert!(head.contains("cache-control: public") && head.contains("vary: origin"), "{head}");
+}
+
+#[tokio::test]
+async fn a_refusal_has_the_header_that_its_status_calls_for() {
+    let served = serve(|endpoint| {
+        endpoint
+            .on_error(|reply| reply.status = if reply.status == 404 { 401 } else { reply.status })
+    })
+    .await;
+    let mut wrong = Vec::new();
+    for (request, status, header) in [
+        ("POST /stats", 405, "allow: GET, HEAD"),
+        ("OPTIONS /services/desk/notes/k", 405, "allow: POST, PUT"),
+        ("GET /nothing", 401, "www-authenticate: Bearer"),
+        ("POST /rpc\ncontent-encoding: gzip", 415, "accept-encoding: identity"),
+        ("POST /rpc\ncontent-encoding: identity\ncontent-encoding: br", 415, "accept-encoding"),
+        ("POST /rpc\ncontent-encoding: Identity", 200, "content-type: application/json"),
+    ] {
+        let (got, _, head) = served.http(request, "").await;
+        wrong.extend((got != status || !head.contains(header)).then_some((request, head)));
+    }
+    assert_eq!(wrong, []);
+}
+
+#[tokio::test]
+async fn an_answer_that_may_have_no_body_has_none() {
+    struct Form;
+
+    #[service(remote)]
+    impl Form {
+        #[route(DELETE "/field", status = 204)]
+        #[route(PUT "/field", status = 205)]
+        #[route(GET "/field")]
+        pub fn field(&self) -> u8 {
+            7
+        }
+    }
+
+    let served = serve(|endpoint| endpoint.expose("form", || Form)).await;
+    for (verb, status, body) in [
+        ("GET", 200, json!(7)),
+        ("HEAD", 200, json!(null)),
+        ("DELETE", 204, json!(null)),
+        ("PUT", 205, json!(null)),
+    ] {
+        let answer = served.http(&format!("{verb} /services/form/field"), "").await;
+        assert_eq!((answer.0, answer.1), (status, body), "{verb}");
+    }
+}
+
+#[tokio::test]
+async fn respond_async_is_found_among_other_preferences_and_not_inside_one() {
+    let served = serve(|endpoint| endpoint).await;
+    let mut statuses = Vec::new();
+    for wishes in ["a=1, Respond-Async; b", r#"respond-async="""#, r#"a="b\",respond-async,c""#] {
+        statuses.push(served.http(&format!("{ADD}\nprefer: {wishes}"), "[1, 2]").await.0);
+    }
+    assert_eq!(statuses, [202, 202, 200]);
+}
+
+#[tokio::test]
+async fn a_reserved_json_rpc_name_reaches_no_service() {
+    let served = serve(|endpoint| endpoint.expose("rpc", crate::bundle::Desk::default)).await;
+    let call = r#"{"jsonrpc": "2.0", "method": "rpc.add", "params": [1, 2], "id": 1}"#;
+    assert_eq!(served.http("POST /rpc", call).await.1["error"]["code"], -32601);
+    assert_eq!(served.http("POST /services/rpc/add", "[1, 2]").await.1, 3);
+}

@@ -1,7 +1,9 @@
 //! What is particular to the PostgreSQL engine, and the servers for all tests that need one.
 
+mod logs;
 mod outages;
 mod server;
+mod settings;
 mod starting;
 mod tls;
 mod transactions;

@@ -406,7 +406,8 @@ END $$;
 -- Writes inside an application's own transaction, which may be long and at any isolation level. So it
 -- reads nothing that other writers change, and leaves groups to the nodes.
 CREATE FUNCTION {s}.write(writes text, payloads bytea) RETURNS void LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off
+SET array_nulls = on AS $$
 BEGIN
     IF (SELECT is_full FROM {s}.space) THEN
         RAISE 'the space is full' USING ERRCODE = 'CB004';
@@ -467,6 +468,17 @@ LANGUAGE sql AS $$
     JOIN {s}.kinds k ON k.name = c.kind
     WHERE (e.kind, e.id, e.revision) = (k.id, c.id, c.revision) AND e.state + 0 < 2
 $$;
+
+-- Tells the node whose step made a dead letter, which logs it. A take sets no reason, so it pays nothing.
+CREATE FUNCTION {s}.report_death() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE INFO USING ERRCODE = 'CB100', MESSAGE = coalesce(new.reason, ''), DETAIL = new.id,
+        HINT = (SELECT name FROM {s}.kinds WHERE id = new.kind);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER report_death AFTER UPDATE OF reason ON {s}.entries FOR EACH ROW
+    WHEN (new.state = 3 AND old.state <> 3) EXECUTE FUNCTION {s}.report_death();
 
 CREATE FUNCTION {s}.withdraw(contender bigint) RETURNS void LANGUAGE sql
     AS $$ DELETE FROM {s}.contenders WHERE id = contender $$;
