@@ -188,24 +188,10 @@ async fn a_stop_returns_with_everything_on_disk_while_the_collector_never_answer
 }
 
 #[tokio::test]
-async fn a_refusal_that_is_not_about_the_batch_keeps_it() {
-    let mut answers = Vec::from([414, 426, 428, 431, 421, 501, 505, 511, 799].map(Answer::Status));
-    answers.push(Answer::Full(413, "Retry-After: 5\r\n".into(), "".into()));
-    let (verdicts, ledger) = verdicts(answers).await;
+async fn a_failure_of_the_server_or_an_unknown_status_keeps_the_batch() {
+    let (verdicts, ledger) = verdicts([501, 505, 511, 799].map(Answer::Status).into()).await;
     assert_eq!(ledger, [1, 0, 0, 0, 0], "{verdicts:?}");
-    assert!(verdicts[..4].iter().all(|verdict| matches!(verdict, Verdict::Pause(_))));
-    assert!(verdicts[4..9].iter().all(|verdict| matches!(verdict, Verdict::Retry(_))));
-    assert!(matches!(verdicts[9], Verdict::RetryAfter(wait, _) if wait == secs(5)));
-}
-
-#[tokio::test]
-async fn a_repeat_that_conflicts_with_its_first_attempt_is_tried_again_but_not_for_ever() {
-    let conflicts = |count| [vec![Answer::Close], vec![Answer::Status(409); count]].concat();
-    assert_eq!(verdicts(conflicts(3)).await.1, [1, 0, 0, 0, 0]);
-    let (attempts, ledger) = verdicts(conflicts(100)).await;
-    assert_eq!((attempts.len(), ledger), (12, [0, 0, 1, 0, 0]));
-    let busy = Answer::Full(409, "Retry-After: 1\r\n".into(), "".into());
-    assert_eq!(verdicts(vec![busy]).await.1, [1, 0, 0, 0, 0]);
+    assert!(verdicts[..4].iter().all(|verdict| matches!(verdict, Verdict::Retry(_))));
 }
 
 #[tokio::test]

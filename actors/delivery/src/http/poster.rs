@@ -91,9 +91,7 @@ impl Poster {
         if status != StatusCode::MISDIRECTED_REQUEST {
             self.spare.put(client);
         }
-        let (from, attempt, headers) =
-            (target.to_string(), batch.attempt(), answer.headers().clone());
-        Ok(Response { from, attempt, status, headers, body })
+        Ok(Response { from: target.to_string(), status, headers: answer.headers().clone(), body })
     }
 
     /// The start of a response, without any credential that the server has echoed.

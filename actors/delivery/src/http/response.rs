@@ -7,16 +7,10 @@ use awc::http::header::HeaderMap;
 
 use crate::Verdict;
 
-/// With the usual backoff, this gives an earlier request about 100 s to finish. There is a limit, as
-/// some servers answer every repeat with 409.
-const LAST_CONFLICT: u32 = 12;
-
 /// A server's answer, as [`Http::judge`](super::Http::judge) sees it.
 pub struct Response {
     /// The scheme, host and port that it came from.
     pub(super) from: String,
-    /// Which attempt it answers, from 1.
-    pub(super) attempt: u32,
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     pub(super) body: Vec<u8>,
@@ -43,30 +37,20 @@ impl Response {
     /// | Status | Verdict |
     /// |---|---|
     /// | 2xx | `Done` |
-    /// | 408, 421, 425, 429, 5xx | `Retry`, or `RetryAfter` if it has that header |
-    /// | 3xx, 401, 403, 404, 405, 407, 414, 426, 428, 431 | `Pause` |
-    /// | 413 | `Split`, or `RetryAfter` if it has that header |
-    /// | 409 | `RetryAfter` if it has that header, or else `Retry` for attempts 2 to 11 |
+    /// | 408, 425, 429, 5xx | `Retry`, or `RetryAfter` if it has that header |
+    /// | 3xx, 401, 403, 404, 405, 407 | `Pause` |
+    /// | 413 | `Split` |
     /// | Any other 4xx | `Reject` |
     pub fn verdict(&self) -> Verdict {
         let why = || format!("{}: it answered {}", self.from, self.status);
-        let unless_asked_to_wait = |usual: fn(String) -> Verdict| match self.retry_after() {
-            Some(wait) => Verdict::RetryAfter(wait, why()),
-            None => usual(why()),
-        };
         match self.status() {
             200..300 => Verdict::Done,
-            // These are about the URL or the headers, so every other batch would meet them too.
-            300..400 | 401 | 403..=405 | 407 | 414 | 426 | 428 | 431 => Verdict::Pause(why()),
-            // The server may still be at work on an earlier request with the same key.
-            409 if (2..LAST_CONFLICT).contains(&self.attempt) => {
-                unless_asked_to_wait(Verdict::Retry)
-            }
-            409 => unless_asked_to_wait(Verdict::Reject),
-            413 => unless_asked_to_wait(Verdict::Split),
-            408 | 421 | 425 | 429 => unless_asked_to_wait(Verdict::Retry),
-            400..500 => Verdict::Reject(why()),
-            _ => unless_asked_to_wait(Verdict::Retry),
+            300..400 | 401 | 403..=405 | 407 => Verdict::Pause(why()),
+            413 => Verdict::Split(why()),
+            status @ 400..500 if !matches!(status, 408 | 425 | 429) => Verdict::Reject(why()),
+            _ => self
+                .retry_after()
+                .map_or_else(|| Verdict::Retry(why()), |wait| Verdict::RetryAfter(wait, why())),
         }
     }
 
