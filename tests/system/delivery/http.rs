@@ -296,12 +296,14 @@ async fn large_batches_share_a_connection() {
 }
 
 #[tokio::test]
-async fn a_misdirected_request_is_repeated_on_a_new_connection() {
+async fn a_connection_to_the_wrong_server_is_not_used_again() {
     static ANSWERED: AtomicU32 = AtomicU32::new(0);
     let (http, requests) = head_first(|socket, body| {
         io::copy(body, &mut io::sink())?;
         answer(socket, if ANSWERED.fetch_add(1, Ordering::SeqCst) == 0 { 421 } else { 200 })
     });
+    let again = |status| (status == 421).then(|| Verdict::Retry("it is misdirected".into()));
+    let http = http.judge(move |response| again(response.status()));
     assert_eq!(Shipper::with(http, &["a"]).await.delivered().await, [1, 0, 0, 0, 0]);
     assert_eq!(Vec::from_iter(requests.iter().take(2)), [(0, true), (1, true)]);
 }
