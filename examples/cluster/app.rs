@@ -21,6 +21,8 @@ use super::services::{
 
 /// How long a line is held when the screen picks it.
 const HOLD: Duration = Duration::from_millis(300);
+/// A short lease, so that the work of a node that is killed moves while you watch.
+pub const LEASE: Duration = Duration::from_secs(2);
 
 pub struct Settings {
     pub name: String,
@@ -59,8 +61,7 @@ pub fn declare(app: &mut Supervisor, settings: Settings) -> Result<EndpointHandl
         move || Intake { space: space.clone(), held: held.clone(), outbox: outbox.clone() }
     });
 
-    // A short lease, so that the work of a node that is killed moves while you watch.
-    let mut node = Node::new(&space, settings.name).lease(Duration::from_secs(2));
+    let mut node = Node::new(&space, settings.name).lease(LEASE);
     let bundle = node.serve(bundle);
     let meter = node.service_by_key("meter", |message| match message {
         MeterMessage::Measure { source, .. } => source.name(),

@@ -9,21 +9,34 @@ use callboard::prelude::*;
 
 use crate::services::Line;
 
+/// Holds the token of a hub that has a process of its own.
+pub const TOKEN: &str = "CALLBOARD_SAMPLE_TOKEN";
+
 pub struct Hub {
     /// What a node gives to `Engine::at`.
     pub url: String,
     space: SpaceHandle,
-    _system: System,
+    system: System,
 }
 
 impl Hub {
     pub async fn embedded(folder: &Path) -> Result<Self, BoxError> {
-        let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+        Self::serve(folder, 0, &secret()?).await
+    }
+
+    /// Is the whole of a process, which the soak can kill.
+    pub async fn run(folder: &Path, port: u16) -> Result<(), BoxError> {
+        let hub = Self::serve(folder, port, &std::env::var(TOKEN)?).await?;
+        println!("http://127.0.0.1:{port}");
+        crate::node::run_for_parent(hub.system).await
+    }
+
+    async fn serve(folder: &Path, port: u16, token: &str) -> Result<Self, BoxError> {
         let mut app = Supervisor::new("hub");
         let space = app.child("space", Space::at(folder.join("space.redb")));
-        let endpoint = app.child("endpoint", serve(&space).port(0).bearer("nodes", &token));
-        let _system = app.start().await?;
-        Ok(Self { url: endpoint.url().replace("://", &format!("://{token}@")), space, _system })
+        let endpoint = app.child("endpoint", serve(&space).port(port).bearer("nodes", token));
+        let system = app.start().await?;
+        Ok(Self { url: endpoint.url().replace("://", &format!("://{token}@")), space, system })
     }
 
     /// It keeps to a schema of its own, unless the URL names one, so that it joins no real cluster.
@@ -32,7 +45,14 @@ impl Hub {
         let url = format!("{base}?schema=callboard_sample&{parameters}");
         let mut app = Supervisor::new("hub");
         let space = app.child("space", Postgres::at(&url));
-        Ok(Self { url, space, _system: app.start().await.map_err(|error| error.0.reason)? })
+        Ok(Self { url, space, system: app.start().await.map_err(|error| error.0.reason)? })
+    }
+
+    /// One that is running already.
+    pub async fn at(url: String) -> Result<Self, BoxError> {
+        let mut app = Supervisor::new("hub");
+        let space = app.child("space", Engine::at(&url));
+        Ok(Self { url, space, system: app.start().await? })
     }
 
     /// Waits until every line of `run` has been completed.
@@ -45,4 +65,8 @@ impl Hub {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
+}
+
+pub fn secret() -> Result<String, BoxError> {
+    Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }

@@ -59,8 +59,13 @@ pub struct Ledger {
 impl Ledger {
     /// Begins a round. No node has anything left of the last, so that is forgotten.
     pub fn expect(&mut self, lines: Vec<Bytes>) {
-        let lost = self.totals.lost + lines.len() as u64;
-        *self = Self { totals: Totals { lost, ..self.totals }, ..Self::default() };
+        *self = Self { totals: self.totals, ..Self::default() };
+        self.expect_also(lines);
+    }
+
+    /// Adds to this round.
+    pub fn expect_also(&mut self, lines: Vec<Bytes>) {
+        self.totals.lost += lines.len() as u64;
         lines.into_iter().for_each(|line| *self.owed.entry(line).or_default() += 1);
     }
 

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo run --release --example cluster -- [--input FILE] [--to URL] [--postgres URL] [--watch] [--json]
+//! cargo run --release --example cluster -- soak [--seed N] [--faults N] [--postgres [URL]] [--logs]
 //! ```
 //!
 //! `app.rs` and `services.rs` are what an application would have. The rest starts the nodes, feeds
@@ -15,6 +16,7 @@ mod input;
 mod ledger;
 mod node;
 mod services;
+mod soak;
 mod trial;
 
 use std::path::PathBuf;
@@ -32,7 +34,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Ships lines through three nodes, one of which is killed, and checks that none is lost.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Options {
+    #[command(subcommand)]
+    mode: Option<Mode>,
+
     /// A text file whose lines to ship [default: generated events]
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -56,6 +62,19 @@ struct Options {
     /// Be one of the nodes
     #[arg(long, hide = true, value_names = ["NAME", "RUN", "STORE", "COLLECTOR"])]
     node: Vec<String>,
+
+    /// Be the hub of a soak
+    #[arg(long, hide = true, value_names = ["PORT", "FOLDER"])]
+    hub: Vec<String>,
+
+    /// As a node or a hub, print warnings and panics
+    #[arg(long, hide = true)]
+    log: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Mode {
+    Soak(soak::Options),
 }
 
 #[tokio::main]
@@ -68,7 +87,21 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<(), BoxError> {
+    if let Some(Mode::Soak(options)) = options.mode {
+        return soak::run(options).await;
+    }
+    if options.log {
+        let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+        warnings.with_writer(std::io::stderr).init();
+    }
+    if let Ok([port, folder]) = <[_; 2]>::try_from(options.hub) {
+        return hub::Hub::run(folder.as_ref(), port.parse()?).await;
+    }
     if let Ok([name, run, store, collector]) = <[_; 4]>::try_from(options.node) {
+        if !options.log {
+            // The feeder tells the story of the panic, so the usual message would only be noise.
+            std::panic::set_hook(Box::new(|_| {}));
+        }
         let (engine, run, store) = (std::env::var(node::ENGINE)?, run.parse()?, store.into());
         return node::run(app::Settings { name, engine, run, store, collector }).await;
     }

@@ -10,14 +10,16 @@ pub const ENGINE: &str = "CALLBOARD_SAMPLE_ENGINE";
 
 /// Prints the addresses of its endpoint and its console, and runs until its parent lets go of it.
 pub async fn run(settings: Settings) -> Result<(), BoxError> {
-    // The feeder tells the story of the panic, so the usual message would only be noise.
-    std::panic::set_hook(Box::new(|_| {}));
-
     let mut app = Supervisor::new("sample");
     let console = app.child("console", Console::new().port(0));
     let endpoint = app::declare(&mut app, settings)?;
     let system = app.start().await?;
     println!("{} {}", endpoint.url(), console.url());
+    run_for_parent(system).await
+}
+
+/// Runs `system` until it fails, or the process that started this one lets go of it.
+pub async fn run_for_parent(system: System) -> Result<(), BoxError> {
     tokio::select! {
         failure = system.failure() => return Err(failure.into()),
         () = parent_gone() => {}

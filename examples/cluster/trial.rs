@@ -14,7 +14,7 @@ use crate::feeder::{Fault, Feeder};
 use crate::hub::Hub;
 use crate::services::{Line, Source};
 
-const NODES: usize = 3;
+pub const NODES: usize = 3;
 /// The rest between two calls to a node while somebody watches.
 const PACE: Duration = Duration::from_millis(500);
 
