@@ -92,7 +92,7 @@ async fn run(options: Options) -> Result<(), BoxError> {
     }
     if options.log {
         let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
-        warnings.with_writer(std::io::stderr).init();
+        warnings.with_ansi(false).with_writer(std::io::stderr).init();
     }
     if let Ok([port, folder]) = <[_; 2]>::try_from(options.hub) {
         return hub::Hub::run(folder.as_ref(), port.parse()?).await;

@@ -9,7 +9,7 @@ use super::plan::{Fault, Kind, Trouble};
 use super::rig::Rig;
 
 /// A fault that nothing has run into after this long is a miss.
-const WAIT_FOR_A_HIT: Duration = Duration::from_secs(20);
+const WAIT_FOR_A_HIT: Duration = Duration::from_secs(15);
 const GLANCE: Duration = Duration::from_millis(20);
 
 /// Returns when the fault is over, and says whether it hit.

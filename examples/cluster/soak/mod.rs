@@ -79,6 +79,7 @@ pub async fn run(options: Options) -> Result<(), BoxError> {
     let plan = Plan::new(seed, kinds, options.faults);
     let outcome = tokio::select! {
         done = soak(&rig, plan, options.faults, &mut tally) => done,
+        failed = rig.tend_database() => failed,
         _ = interrupt.recv() => Err("interrupted".into()),
         _ = terminate.recv() => Err("interrupted".into()),
     };

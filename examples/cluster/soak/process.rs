@@ -63,6 +63,12 @@ impl Process {
         self.child.borrow_mut().as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None)))
     }
 
+    /// Whether it had started, and has ended without being killed.
+    pub fn has_given_up(&self) -> bool {
+        let has_started = self.log().ready.is_some() && self.child.borrow().is_some();
+        has_started && !self.is_running()
+    }
+
     pub fn log(&self) -> watch::Ref<'_, Log> {
         self.log.borrow()
     }

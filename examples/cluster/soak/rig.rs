@@ -112,15 +112,22 @@ impl Rig {
         Ok(())
     }
 
+    /// Does an operator's job, and returns only if that fails. PostgreSQL gives up when it has no
+    /// room for its log, and then none to recover in, so it has to be started again.
+    pub async fn tend_database(&self) -> Result<(), BoxError> {
+        loop {
+            if self.engine == Engine::OwnPostgres && self.process(Victim::Hub).has_given_up() {
+                self.revive(Victim::Hub).await?;
+            }
+            sleep(GLANCE).await;
+        }
+    }
+
     /// Returns once every node has acknowledged new lines, and has delivered some that are as new.
     pub async fn flowing(&self) -> Result<(), BoxError> {
         let (number, before) = (self.load.next_number(), self.load.accepted_by_node());
         let all_accepted = || self.load.accepted_by_node().iter().zip(before).all(|(a, b)| *a > b);
         while !(all_accepted() && self.collector.has_from_every_node(number)) {
-            // PostgreSQL gives up if it cannot write its log and then cannot recover either.
-            if self.engine == Engine::OwnPostgres && !self.process(Victim::Hub).is_running() {
-                self.revive(Victim::Hub).await?;
-            }
             self.check_processes()?;
             sleep(GLANCE).await;
         }
