@@ -6,7 +6,7 @@ const LINES_KEPT: usize = 8;
 
 #[derive(Default)]
 pub struct Log {
-    /// The line in which it said that it is ready, since it was last started.
+    /// The line in which it said that it is ready, unless it has been killed or started since.
     pub ready: Option<String>,
     pub full_disks: u64,
     /// Deliveries that found nobody listening.

@@ -65,8 +65,7 @@ impl Process {
 
     /// Whether it had started, and has ended without being killed.
     pub fn has_given_up(&self) -> bool {
-        let has_started = self.log().ready.is_some() && self.child.borrow().is_some();
-        has_started && !self.is_running()
+        self.log().ready.is_some() && !self.is_running()
     }
 
     pub fn log(&self) -> watch::Ref<'_, Log> {
@@ -78,6 +77,7 @@ impl Process {
     }
 
     pub async fn kill(&self) -> Result<(), BoxError> {
+        self.log.send_modify(|log| log.ready = None);
         signal("KILL", &self.freeze().await?).await?;
         self.wait().await;
         Ok(())
