@@ -32,6 +32,8 @@ pub struct Settings {
     pub run: u64,
     pub store: PathBuf,
     pub collector: String,
+    /// How many of the latest lines the outbox knows again.
+    pub remembered_ids: usize,
 }
 
 /// Adds a node's actors to `app`, each after those that it calls.
@@ -41,6 +43,7 @@ pub fn declare(app: &mut Supervisor, settings: Settings) -> Result<EndpointHandl
 
     let outbox = Outbox::on(&store, "lines")
         .codec(Lines)
+        .remember_ids(settings.remembered_ids)
         .batch(Batching::up_to(500).within(Duration::from_millis(200)))
         .deliver_to(Http::post(settings.collector)?);
     let outbox = app.child("outbox", outbox);

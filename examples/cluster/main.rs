@@ -67,9 +67,9 @@ struct Options {
     #[arg(long, hide = true, value_names = ["PORT", "FOLDER"])]
     hub: Vec<String>,
 
-    /// As a node or a hub, print warnings and panics
+    /// Be part of a soak, which reads warnings and panics
     #[arg(long, hide = true)]
-    log: bool,
+    soaked: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -90,7 +90,7 @@ async fn run(options: Options) -> Result<(), BoxError> {
     if let Some(Mode::Soak(options)) = options.mode {
         return soak::run(options).await;
     }
-    if options.log {
+    if options.soaked {
         let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
         warnings.with_ansi(false).with_writer(std::io::stderr).init();
     }
@@ -98,12 +98,15 @@ async fn run(options: Options) -> Result<(), BoxError> {
         return hub::Hub::run(folder.as_ref(), port.parse()?).await;
     }
     if let Ok([name, run, store, collector]) = <[_; 4]>::try_from(options.node) {
-        if !options.log {
+        if !options.soaked {
             // The feeder tells the story of the panic, so the usual message would only be noise.
             std::panic::set_hook(Box::new(|_| {}));
         }
         let (engine, run, store) = (std::env::var(node::ENGINE)?, run.parse()?, store.into());
-        return node::run(app::Settings { name, engine, run, store, collector }).await;
+        // A soak would take a window that is still filling for a leak.
+        let remembered_ids = if options.soaked { 10_000 } else { 100_000 };
+        let settings = app::Settings { name, engine, run, store, collector, remembered_ids };
+        return node::run(settings).await;
     }
     let given = options.input.as_deref().map(input::read).transpose()?;
     // Caught, so that the stores are removed.

@@ -7,6 +7,7 @@ mod collector;
 mod console;
 mod delivery;
 mod endpoint;
+mod fuzz;
 mod postgres;
 mod priority;
 mod process;

@@ -67,7 +67,7 @@ impl Rig {
         let (url, command) = match &engine {
             Engine::Embedded => {
                 let mut command = Command::new(&program);
-                command.args(["--log", "--hub", &address.port().to_string()]);
+                command.args(["--soaked", "--hub", &address.port().to_string()]);
                 command.arg(disk.path()).env(hub::TOKEN, &secret);
                 (format!("http://{secret}@{address}"), Some(command))
             }
@@ -84,7 +84,7 @@ impl Rig {
         for index in 0..NODES {
             let disk = Disk::new(can_fill_disks.then_some(NODE_DISK_MIB)).await?;
             let (name, mut command) = (format!("node {}", index + 1), Command::new(&program));
-            command.args(["--log", "--node", &name, &load.run.to_string()]).env(ENGINE, &url);
+            command.args(["--soaked", "--node", &name, &load.run.to_string()]).env(ENGINE, &url);
             command.arg(disk.path().join("node.redb")).arg(collector.url(index));
             nodes.push(Machine { process: Process::new(name, command, logs), disk });
         }

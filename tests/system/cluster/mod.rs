@@ -7,6 +7,7 @@ mod faults;
 mod relay;
 mod sample;
 mod served;
+mod soak;
 mod worker;
 
 use std::time::Duration;
