@@ -37,6 +37,7 @@ pub mod queue;
 mod quota;
 mod settings;
 pub mod timeline;
+mod unpack;
 mod usage;
 mod write;
 

@@ -2,6 +2,7 @@
 //!
 //! `CALLBOARD_FUZZ_SCALE=100` makes a hundred times the rounds, and `CALLBOARD_FUZZ_SEED` other ones.
 
+mod found;
 mod mutate;
 mod targets;
 

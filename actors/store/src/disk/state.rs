@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::row;
 use crate::key::PREFIX;
+use crate::unpack::unpack;
 use crate::{Recovery, charge};
 
 pub(super) const KEY: &[u8] = &[0; PREFIX];
@@ -29,7 +30,7 @@ impl State {
     }
 
     pub(super) fn decode(value: &[u8]) -> Option<Self> {
-        rmp_serde::from_slice(value).ok()
+        unpack(value).ok()
     }
 
     /// Counts a row that has entered the tables.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ranges, random_id};
 use crate::charge;
+use crate::unpack::unpack;
 
 /// What a lane is. It is stored twice, so that damage to one row cannot orphan a backlog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -213,7 +214,5 @@ pub(super) fn encode_short(row: &impl Serialize) -> Vec<u8> {
 
 /// A row that cannot be read is passed over like one that fails its checksum. It leaves a gap.
 pub(super) fn decode<T: DeserializeOwned>(row: &[u8]) -> Option<T> {
-    rmp_serde::from_slice(row)
-        .inspect_err(|error| tracing::error!(%error, "a row of a queue cannot be read"))
-        .ok()
+    unpack(row).inspect_err(|error| tracing::error!(%error, "a row of a queue cannot be read")).ok()
 }

@@ -153,7 +153,8 @@ pub fn check_tree(input: &[u8]) -> bool {
     let mut bytes = BASE.bytes.clone();
     let pages = (TABLES..bytes.len()).step_by(PAGE);
     let in_use = Vec::from_iter(pages.filter(|at| bytes[*at] != 0));
-    for (&[page, low, high], flips) in parts(input).iter().filter_map(|part| part.split_first_chunk())
+    for (&[page, low, high], flips) in
+        parts(input).iter().filter_map(|part| part.split_first_chunk())
     {
         let page = &mut bytes[in_use[usize::from(page) % in_use.len()]..][..PAGE];
         let at = usize::from(u16::from_le_bytes([low, high])) % PAGE;

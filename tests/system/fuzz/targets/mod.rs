@@ -36,7 +36,7 @@ pub fn named(name: &str) -> Option<Target> {
 }
 
 /// Stands between the parts of an input. Lengths would not survive a mutation.
-const SEPARATOR: &[u8] = b"|~|";
+pub const SEPARATOR: &[u8] = b"|~|";
 
 fn parts(input: &[u8]) -> Vec<&[u8]> {
     let (mut parts, mut start) = (Vec::new(), 0);
@@ -48,6 +48,6 @@ fn parts(input: &[u8]) -> Vec<&[u8]> {
     parts
 }
 
-fn pack(value: &impl serde::Serialize) -> Vec<u8> {
+pub fn pack(value: &impl serde::Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(value).unwrap()
 }

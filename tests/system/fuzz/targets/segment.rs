@@ -11,8 +11,7 @@ const PAYLOAD_SIZE_AT: usize = 48;
 const HEADER: usize = 53;
 
 pub fn samples() -> Vec<Vec<u8>> {
-    let lists: [&[&[u8]]; 3] =
-        [&[b""], &[b"one", b"", b"three"], &[&b"again and again"[..]; 9]];
+    let lists: [&[&[u8]]; 3] = [&[b""], &[b"one", b"", b"three"], &[&b"again and again"[..]; 9]];
     let packed = |list: &[&[u8]]| {
         Packer::new(STORE).pack(&mut items(list), LANE, 5, SystemTime::UNIX_EPOCH).1
     };

@@ -1,0 +1,21 @@
+//! Inputs that once showed a fault.
+
+use serde_json::{Value, json};
+
+use super::targets::{SEPARATOR, named, pack};
+
+/// Says whether the target takes its first sample with `more` parts after it.
+fn takes_sample_with(target: &str, more: &[&[u8]]) -> bool {
+    let target = named(target).unwrap();
+    (target.check)(&[&[&(target.samples)()[0][..]], more].concat().join(SEPARATOR))
+}
+
+/// The head of the store's own row, as of a late commit.
+const STATE: &[u8] = b"\x09\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+
+#[test]
+fn a_row_that_nests_without_end_does_not_overflow_the_stack() {
+    let deep = [&b"\x81\xa7unknown"[..], &[0x91; 5000]].concat();
+    assert!(takes_sample_with("rows", &[STATE, &deep]));
+    assert!(takes_sample_with("queue", &[b"q\0\0\0\0\0\0\0\0", &deep]));
+}
