@@ -19,3 +19,11 @@ fn a_row_that_nests_without_end_does_not_overflow_the_stack() {
     assert!(takes_sample_with("rows", &[STATE, &deep]));
     assert!(takes_sample_with("queue", &[b"q\0\0\0\0\0\0\0\0", &deep]));
 }
+
+#[test]
+fn an_outbox_passes_over_keys_that_are_not_its_own() {
+    for key in ["apple", "door", "invoice number 7", "name"] {
+        assert!(takes_sample_with("queue", &[key.as_bytes(), b"a value"]), "{key}");
+    }
+    assert!(takes_sample_with("queue", &[b"ik_lead\0", b""]));
+}

@@ -48,8 +48,7 @@ impl Queue {
     async fn each(&self, kind: Kind, mut visit: impl FnMut(Row)) -> Result<(), StoreError> {
         let mut from = 0;
         loop {
-            let rows =
-                self.keyspace.scan_intact(kind.numbered(from..u64::MAX), ScanLimit::default());
+            let rows = self.scan(kind, kind.numbered(from..u64::MAX), ScanLimit::default());
             let rows = rows.await?;
             let Some(last) = rows.last() else { return Ok(()) };
             from = number(last) + 1;

@@ -54,12 +54,17 @@ impl Kind {
         (Bound::Excluded(key(items.start)), Bound::Included(key(items.end)))
     }
 
+    fn key_length(self) -> usize {
+        let numbers = if matches!(self, Self::Bounds | Self::Segment) { 2 } else { 1 };
+        1 + numbers * size_of::<u64>()
+    }
+
     fn numbered(self, numbers: Range<u64>) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
         (Bound::Included(self.key(&[numbers.start])), Bound::Excluded(self.key(&[numbers.end])))
     }
 }
 
-/// The last number in a row's key.
+/// The last number in a row's key, which is one of the queue's own.
 fn number(row: &Row) -> u64 {
     row.key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
@@ -107,6 +112,25 @@ impl Queue {
         Changes::new(self.keyspace.clone())
     }
 
+    /// The first intact rows of `kind` among `keys`. A key of another length is not the queue's,
+    /// and is passed over, since its number would not say where the next page starts.
+    async fn scan(
+        &self,
+        kind: Kind,
+        mut keys: (Bound<Vec<u8>>, Bound<Vec<u8>>),
+        limit: ScanLimit,
+    ) -> Result<Vec<Row>, StoreError> {
+        loop {
+            let mut rows = self.keyspace.scan_intact(keys.clone(), limit).await?;
+            let Some(last) = rows.last() else { return Ok(rows) };
+            keys.0 = Bound::Excluded(last.key.clone());
+            rows.retain(|row| row.key.len() == kind.key_length());
+            if !rows.is_empty() {
+                return Ok(rows);
+            }
+        }
+    }
+
     /// The first bounds of `lane` that end within `items`, up to `most` of them.
     pub async fn bounds(
         &self,
@@ -115,7 +139,7 @@ impl Queue {
         most: usize,
     ) -> Result<Page<Bounds>, StoreError> {
         let limit = ScanLimit { rows: most, ..ScanLimit::default() };
-        let rows = self.keyspace.scan_intact(Kind::Bounds.ending_in(lane, items.clone()), limit);
+        let rows = self.scan(Kind::Bounds, Kind::Bounds.ending_in(lane, items.clone()), limit);
         let rows = rows.await?;
         let end = rows.last().map_or(items.end, number);
         Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
@@ -130,7 +154,7 @@ impl Queue {
     ) -> Result<Page<Segment>, StoreError> {
         // Items usually shrink to a quarter or less. What is read and not unpacked is read again.
         let limit = ScanLimit { rows: 4096, bytes: bytes / 8 };
-        let rows = self.keyspace.scan_intact(Kind::Segment.ending_in(lane, items.clone()), limit);
+        let rows = self.scan(Kind::Segment, Kind::Segment.ending_in(lane, items.clone()), limit);
         let (mut page, mut unpacked) = (Page { rows: Vec::new(), end: items.end }, 0);
         for row in rows.await? {
             page.end = number(&row);
@@ -152,7 +176,7 @@ impl Queue {
     /// The first dead letters with these ids, up to `most` of them.
     pub async fn letters(&self, ids: Range<u64>, most: usize) -> Result<Page<Letter>, StoreError> {
         let limit = ScanLimit { rows: most, ..ScanLimit::default() };
-        let rows = self.keyspace.scan_intact(Kind::Letter.numbered(ids.clone()), limit).await?;
+        let rows = self.scan(Kind::Letter, Kind::Letter.numbered(ids.clone()), limit).await?;
         let end = rows.last().map_or(ids.end, |row| number(row) + 1);
         Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
     }
@@ -160,7 +184,7 @@ impl Queue {
     /// The items of a dead letter, unless they are damaged or it has been removed.
     pub async fn letter_items(&self, letter: &Letter) -> Result<Option<Items>, StoreError> {
         let key = Kind::LetterItems.numbered(letter.id..letter.id + 1);
-        let row = self.keyspace.scan_intact(key, ScanLimit::default()).await?.pop();
+        let row = self.scan(Kind::LetterItems, key, ScanLimit::default()).await?.pop();
         Ok(row.and_then(|row| self.unpack(row.value, letter.lane)).map(|segment| segment.items))
     }
 }
