@@ -27,3 +27,18 @@ fn an_outbox_passes_over_keys_that_are_not_its_own() {
     }
     assert!(takes_sample_with("queue", &[b"ik_lead\0", b""]));
 }
+
+#[test]
+fn a_store_with_no_commit_numbers_left_is_refused() {
+    let last = u64::MAX.to_le_bytes();
+    assert!(!takes_sample_with("log", &[&[&last[..], &[0; 8], b"\x90"].concat()]));
+    assert!(!takes_sample_with("rows", &[STATE, &state(json!({"checkpoint": u64::MAX}))]));
+}
+
+/// The store's own row, with these `fields` changed.
+fn state(fields: Value) -> Vec<u8> {
+    let mut state =
+        json!({"checkpoint": 9, "rows": 5, "charged": 0, "damaged": 0, "acknowledged": 0});
+    state.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    pack(&state)
+}

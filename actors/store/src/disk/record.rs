@@ -12,6 +12,8 @@ use crate::medium::Medium;
 use crate::write::Change;
 
 const HEAD: usize = 3 * size_of::<u64>() + size_of::<u32>();
+/// No store gets this far. If the numbers wrapped, new commits would be taken for old ones.
+const MOST_COMMITS: u64 = u64::MAX / 2;
 
 pub(super) struct Record<'a> {
     /// 0 for a receipt, which has no changes.
@@ -91,6 +93,9 @@ impl Replay {
         let synced = records.iter().map(|record| record.synced).max().unwrap_or(0);
         let newest = records.last().map_or(0, |record| record.commit);
         let last = checkpoint.max(acknowledged).max(synced).max(newest);
+        if last > MOST_COMMITS {
+            return Err(Fault::Damaged(format!("it claims to have made {last} commits")));
+        }
 
         let (mut pending, mut end) = (Pending::default(), RECORDS.start);
         let (mut replayed, mut previous) = (0, checkpoint);

@@ -134,7 +134,7 @@ pub fn check_rows(input: &[u8]) -> bool {
         bytes.extend(row.iter().chain(&crc32fast::hash(&row).to_le_bytes()));
         planted.push((key.to_vec(), value.to_vec()));
     }
-    let found = open_and_use(&bytes).expect("a store with a header can be salvaged");
+    let Some(found) = open_and_use(&bytes) else { return false };
     for (key, value) in &found {
         assert!(planted.contains(&([&BASE.prefix[..], key].concat(), value.clone())));
     }
