@@ -42,3 +42,12 @@ fn state(fields: Value) -> Vec<u8> {
     state.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     pack(&state)
 }
+
+#[test]
+fn a_row_with_impossible_counts_is_taken_for_damaged() {
+    for counts in [json!({"damaged": u64::MAX}), json!({"acknowledged": 1})] {
+        assert!(takes_sample_with("rows", &[STATE, &state(counts)]));
+    }
+    let letter = json!([u64::MAX, 1, 1, 1, 1, "key", "reason", null, ""]);
+    assert!(takes_sample_with("queue", &[b"d\0\0\0\0\0\0\0\x07", &pack(&letter)]));
+}

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::row;
 use crate::key::PREFIX;
-use crate::unpack::unpack;
+use crate::unpack::{are_plausible, unpack};
 use crate::{Recovery, charge};
 
 pub(super) const KEY: &[u8] = &[0; PREFIX];
@@ -30,7 +30,10 @@ impl State {
     }
 
     pub(super) fn decode(value: &[u8]) -> Option<Self> {
-        unpack(value).ok()
+        unpack(value).ok().filter(|state: &Self| {
+            let counts = [state.rows, state.charged, state.damaged];
+            state.acknowledged <= state.damaged && are_plausible(counts)
+        })
     }
 
     /// Counts a row that has entered the tables.

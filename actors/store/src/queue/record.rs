@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ranges, random_id};
 use crate::charge;
-use crate::unpack::unpack;
+use crate::unpack::{are_plausible, unpack};
 
 /// What a lane is. It is stored twice, so that damage to one row cannot orphan a backlog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -212,7 +212,56 @@ pub(super) fn encode_short(row: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(row).expect("numbers and strings always encode")
 }
 
+/// A row that can tell whether a queue could have written it.
+pub(super) trait Plausible: DeserializeOwned {
+    fn is_plausible(&self) -> bool;
+}
+
+impl Plausible for LaneName {
+    fn is_plausible(&self) -> bool {
+        true
+    }
+}
+
+impl Plausible for LaneRecord {
+    fn is_plausible(&self) -> bool {
+        let edges = || self.settled.iter().flat_map(|range| [range.start, range.end]);
+        let counts = [self.sealed, self.next, self.batches, self.charged, self.dead_charged];
+        edges().is_sorted() && are_plausible(edges().chain(counts)) && self.ledger.is_plausible()
+    }
+}
+
+impl Plausible for Ledger {
+    fn is_plausible(&self) -> bool {
+        are_plausible([self.accepted, self.delivered, self.dead, self.trimmed, self.damaged])
+    }
+}
+
+impl Plausible for QueueRecord {
+    fn is_plausible(&self) -> bool {
+        are_plausible([self.next_letter]) && self.retired.is_plausible()
+    }
+}
+
+impl Plausible for Bounds {
+    fn is_plausible(&self) -> bool {
+        are_plausible([self.first])
+    }
+}
+
+impl Plausible for Letter {
+    fn is_plausible(&self) -> bool {
+        are_plausible([self.id, self.count, self.charge])
+    }
+}
+
 /// A row that cannot be read is passed over like one that fails its checksum. It leaves a gap.
-pub(super) fn decode<T: DeserializeOwned>(row: &[u8]) -> Option<T> {
-    unpack(row).inspect_err(|error| tracing::error!(%error, "a row of a queue cannot be read")).ok()
+pub(super) fn decode<T: Plausible>(row: &[u8]) -> Option<T> {
+    let error = match unpack::<T>(row) {
+        Ok(row) if row.is_plausible() => return Some(row),
+        Ok(_) => "its numbers are impossible".into(),
+        Err(error) => error.to_string(),
+    };
+    tracing::error!(error, "a row of a queue cannot be read");
+    None
 }

@@ -8,6 +8,7 @@ use lz4_flex::block;
 use super::Items;
 use crate::StoreError;
 use crate::quota::row_overhead;
+use crate::unpack::are_plausible;
 
 const MAGIC: [u8; 8] = *b"CBSEGMT1";
 const HEADER: usize = 53;
@@ -64,7 +65,7 @@ impl Segment {
         };
         let items =
             bytes.filter(|bytes| bytes.len() == size).and_then(|bytes| Items::parse(bytes, count));
-        let items = items.filter(|_| first.checked_add(count as u64).is_some());
+        let items = items.filter(|_| are_plausible([first]));
         let stored_at = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis));
         let (items, stored_at) =
             items.zip(stored_at).ok_or_else(|| damaged("does not match its header"))?;
