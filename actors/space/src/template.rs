@@ -7,9 +7,9 @@ use std::time::Duration;
 use crate::engine::{Condition, Query, Subject, Test};
 use crate::{Entry, Field, Kind, Many, SpaceError, Value};
 
-const MOST_CONDITIONS: usize = 256;
-const MOST_OPTIONS: usize = 1024;
-const MOST_ORDERS: usize = 8;
+pub(crate) const MOST_CONDITIONS: usize = 256;
+pub(crate) const MOST_OPTIONS: usize = 1024;
+pub(crate) const MOST_ORDERS: usize = 8;
 
 /// Conditions that entries of type `T` must all meet, and the order in which they come.
 ///

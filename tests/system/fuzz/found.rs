@@ -51,3 +51,16 @@ fn a_row_with_impossible_counts_is_taken_for_damaged() {
     let letter = json!([u64::MAX, 1, 1, 1, 1, "key", "reason", null, ""]);
     assert!(takes_sample_with("queue", &[b"d\0\0\0\0\0\0\0\x07", &pack(&letter)]));
 }
+
+#[test]
+fn a_query_beyond_the_limits_of_a_template_is_refused() {
+    let finds_any = |conditions: Vec<Value>| {
+        let query = json!(["Item", [], conditions, [[{"Field": "name"}, false]]]);
+        let find = json!([[[query, 1, 20]], "Read", null, null, null]);
+        (named("template").unwrap().check)(&pack(&find))
+    };
+    let below = |text| json!({"Is": [{"Field": "name"}, {"Below": [{"t": text}, false]}]});
+    assert!(finds_any(vec![below("b"); 256]));
+    assert!(!finds_any(vec![below("b"); 300]));
+    assert!(!finds_any(vec![below("a\0\0")]));
+}

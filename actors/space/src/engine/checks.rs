@@ -1,6 +1,7 @@
 //! The rules, and the words for breaking them, that all engines share.
 
 use super::{Condition, Find, Put, Query, Subject, Test};
+use crate::template::{MOST_CONDITIONS, MOST_OPTIONS, MOST_ORDERS};
 use crate::{SpaceError, Value};
 
 /// What an entry takes beside its own bytes: its place in a table, and in a few indexes.
@@ -90,16 +91,22 @@ impl Put {
 }
 
 impl Find {
-    /// Refuses a partition that a space with this many lacks, where nothing could ever be found.
+    /// Refuses a partition that a space with this many lacks, where nothing could ever be found, and
+    /// a query that no template gives.
     pub fn check(&self, partitions: u16) -> Result<(), SpaceError> {
+        self.parts.iter().try_for_each(|part| part.query.check(partitions))?;
         let mut named = self.partitions.iter().flat_map(|named| named.iter());
         named.try_for_each(|partition| check_partition((*partition).into(), partitions))
     }
 }
 
 impl Query {
-    /// Refuses a partition that a space with this many lacks.
+    /// Refuses a partition that a space with this many lacks, and a query that no template gives.
     pub fn check(&self, partitions: u16) -> Result<(), SpaceError> {
+        if !self.is_within_limits() {
+            let rule = format!("a query for {} is beyond the limits of a template", self.kind);
+            return Err(SpaceError::Refused(rule));
+        }
         self.conditions.iter().try_for_each(|condition| match condition {
             Condition::Is(Subject::Partition, Test::In(options))
                 if let Some(Value::Int(greatest)) = options.last() =>
@@ -108,6 +115,28 @@ impl Query {
             }
             _ => Ok(()),
         })
+    }
+
+    /// One from another process need not have been through a template. The work of a wait grows with
+    /// the square of the tests, and an index cannot order a value that no entry may have.
+    fn is_within_limits(&self) -> bool {
+        let (mut tests, mut are_fit) = (0, true);
+        let is_fit = |value: &Value| value.check().is_ok();
+        for condition in &self.conditions {
+            condition.each_test(&mut |_, test| {
+                tests += 1;
+                are_fit &= match test {
+                    Test::In(values) => values.len() <= MOST_OPTIONS && values.iter().all(is_fit),
+                    Test::Not(value) | Test::Above(value, _) | Test::Below(value, _) => {
+                        is_fit(value)
+                    }
+                    Test::Prefix(text) | Test::Like(text) => is_fit(&Value::Text(text.clone())),
+                    Test::OlderThan(_) | Test::Missing => true,
+                };
+            });
+        }
+        // A handle adds one for its partitions.
+        are_fit && tests <= MOST_CONDITIONS + 1 && self.order.len() <= MOST_ORDERS
     }
 }
 
