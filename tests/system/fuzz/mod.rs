@@ -90,7 +90,7 @@ fn a_salvaged_store_keeps_new_writes_whatever_rows_were_found() {
 
 #[test]
 fn a_damaged_tree_gives_only_what_was_written() {
-    fuzz("tree", 20);
+    fuzz("tree", 30);
 }
 
 #[test]

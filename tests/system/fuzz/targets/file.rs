@@ -144,7 +144,7 @@ pub fn check_rows(input: &[u8]) -> bool {
 /// Each part is a patch: which of the pages in use (u8), where in it (u16), and the bits to flip.
 pub fn tree_samples() -> Vec<Vec<u8>> {
     let patch = |page, at: u16| [&[page][..], &at.to_le_bytes(), &[0; 16]].concat();
-    let patches = |page| [0, 70, 900].map(|at| patch(page, at)).join(SEPARATOR);
+    let patches = |page| [0, 70, 900, 1500, 2200].map(|at| patch(page, at)).join(SEPARATOR);
     (0..8).map(patches).collect()
 }
 
