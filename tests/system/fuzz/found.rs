@@ -64,3 +64,19 @@ fn a_query_beyond_the_limits_of_a_template_is_refused() {
     assert!(!finds_any(vec![below("b"); 300]));
     assert!(!finds_any(vec![below("a\0\0")]));
 }
+
+#[test]
+fn a_row_that_disagrees_with_its_key_harms_no_other_item() {
+    let target = named("queue").unwrap();
+    let sample = (target.samples)().remove(0);
+    let changed = |old: &[u8], new: &[u8]| {
+        let at = memchr::memmem::rfind(&sample, old).unwrap();
+        [&sample[..at], new, &sample[at + old.len()..]].concat()
+    };
+    // The bounds of items 4 and 5 claim billions.
+    assert!((target.check)(&changed(b"\x94\x04\x02", b"\x94\x04\xce\xff\xff\xff\xff")));
+    // The last segment claims to start far on. Its item is lost, and the check is that a new one is not.
+    let mut far = sample.clone();
+    far[memchr::memmem::rfind(&sample, b"CBSEGMT1").unwrap() + 27] = 0xff;
+    assert!(!(target.check)(&far));
+}

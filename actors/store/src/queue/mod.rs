@@ -5,7 +5,8 @@
 //! come. Segments and bounds are keyed by the number after their last item, so a run of finished
 //! batches goes in one range delete. Items that are given up become dead [`Letter`]s.
 //!
-//! Reads pass over damaged rows. The gap that one leaves in a lane's numbers is what was lost.
+//! Reads pass over damaged rows, and rows that disagree with their keys. The gap that one leaves in
+//! a lane's numbers is what was lost.
 
 mod changes;
 mod items;
@@ -142,7 +143,8 @@ impl Queue {
         let rows = self.scan(Kind::Bounds, Kind::Bounds.ending_in(lane, items.clone()), limit);
         let rows = rows.await?;
         let end = rows.last().map_or(items.end, number);
-        Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
+        let read = |row: &Row| decode(&row.value).filter(|it: &Bounds| it.end() == number(row));
+        Ok(Page { rows: rows.iter().filter_map(read).collect(), end })
     }
 
     /// The first segments of `lane` that end within `items`, up to about `bytes` of items.
@@ -158,8 +160,8 @@ impl Queue {
         let (mut page, mut unpacked) = (Page { rows: Vec::new(), end: items.end }, 0);
         for row in rows.await? {
             page.end = number(&row);
-            page.rows
-                .extend(self.unpack(row.value, lane).inspect(|new| unpacked += new.items.size()));
+            let segment = self.unpack(row.value, lane).filter(|it| it.end() == page.end);
+            page.rows.extend(segment.inspect(|new| unpacked += new.items.size()));
             if unpacked >= bytes {
                 break;
             }
@@ -178,7 +180,8 @@ impl Queue {
         let limit = ScanLimit { rows: most, ..ScanLimit::default() };
         let rows = self.scan(Kind::Letter, Kind::Letter.numbered(ids.clone()), limit).await?;
         let end = rows.last().map_or(ids.end, |row| number(row) + 1);
-        Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
+        let read = |row: &Row| decode(&row.value).filter(|it: &Letter| it.id == number(row));
+        Ok(Page { rows: rows.iter().filter_map(read).collect(), end })
     }
 
     /// The items of a dead letter, unless they are damaged or it has been removed.

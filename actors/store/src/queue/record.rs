@@ -225,9 +225,11 @@ impl Plausible for LaneName {
 
 impl Plausible for LaneRecord {
     fn is_plausible(&self) -> bool {
-        let edges = || self.settled.iter().flat_map(|range| [range.start, range.end]);
-        let counts = [self.sealed, self.next, self.batches, self.charged, self.dead_charged];
-        edges().is_sorted() && are_plausible(edges().chain(counts)) && self.ledger.is_plausible()
+        let edges = self.settled.iter().flat_map(|range| [range.start, range.end]);
+        edges.chain([self.next]).is_sorted()
+            && self.sealed <= self.next
+            && are_plausible([self.next, self.batches, self.charged, self.dead_charged])
+            && self.ledger.is_plausible()
     }
 }
 
