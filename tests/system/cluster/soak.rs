@@ -15,9 +15,10 @@ fn a_soak_of_postgresql_loses_nothing() {
     loses_nothing(&["--postgres"]);
 }
 
+/// The seed has two rounds, with kills, a full disk, a long pause and trouble at the collector.
 fn loses_nothing(arguments: &[&str]) {
     let mut soak = Command::new(example("cluster"));
-    let output = soak.args(["soak", "--seed", "1", "--faults", "6"]).args(arguments).output();
+    let output = soak.args(["soak", "--seed", "2653", "--faults", "6"]).args(arguments).output();
     let output = output.unwrap();
     assert!(output.status.success(), "{output:?}");
     let story = String::from_utf8(output.stdout).unwrap();

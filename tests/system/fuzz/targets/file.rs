@@ -152,7 +152,9 @@ pub fn tree_samples() -> Vec<Vec<u8>> {
 pub fn check_tree(input: &[u8]) -> bool {
     let mut bytes = BASE.bytes.clone();
     let pages = (TABLES..bytes.len()).step_by(PAGE);
-    let in_use = Vec::from_iter(pages.filter(|at| bytes[*at] != 0));
+    let mut in_use = Vec::from_iter(pages.filter(|at| bytes[*at] != 0));
+    // Those with our keys first, since the samples aim at the first few.
+    in_use.sort_by_key(|at| memmem::find(&bytes[*at..][..PAGE], b"key ").is_none());
     for (&[page, low, high], flips) in
         parts(input).iter().filter_map(|part| part.split_first_chunk())
     {
