@@ -39,8 +39,14 @@ async fn every_component_is_in_the_tree_and_recovers_from_a_panic(hub: Hub) {
     let (collector, folder) = (Collector::accepting(), tempfile::tempdir().unwrap());
     let mut app = Supervisor::new("app");
     let (engine, store) = (hub.url(), folder.path().join("store"));
-    let settings =
-        app::Settings { name: "a".into(), engine, run: 1, store, collector: collector.url.clone() };
+    let settings = app::Settings {
+        name: "a".into(),
+        engine,
+        run: 1,
+        store,
+        collector: collector.url.clone(),
+        remembered_ids: 1000,
+    };
     let endpoint = app::declare(&mut app, settings).unwrap();
     let system = app.start().await.unwrap();
     let remote = Remote::at(endpoint.url()).service("intake");
