@@ -21,6 +21,8 @@ use super::services::{
 
 /// How long a line is held when the screen picks it.
 const HOLD: Duration = Duration::from_millis(300);
+/// A short lease, so that the work of a node that is killed moves while you watch.
+pub const LEASE: Duration = Duration::from_secs(2);
 
 pub struct Settings {
     pub name: String,
@@ -30,6 +32,8 @@ pub struct Settings {
     pub run: u64,
     pub store: PathBuf,
     pub collector: String,
+    /// How many of the latest lines the outbox knows again.
+    pub remembered_ids: usize,
 }
 
 /// Adds a node's actors to `app`, each after those that it calls.
@@ -39,6 +43,7 @@ pub fn declare(app: &mut Supervisor, settings: Settings) -> Result<EndpointHandl
 
     let outbox = Outbox::on(&store, "lines")
         .codec(Lines)
+        .remember_ids(settings.remembered_ids)
         .batch(Batching::up_to(500).within(Duration::from_millis(200)))
         .deliver_to(Http::post(settings.collector)?);
     let outbox = app.child("outbox", outbox);
@@ -59,8 +64,7 @@ pub fn declare(app: &mut Supervisor, settings: Settings) -> Result<EndpointHandl
         move || Intake { space: space.clone(), held: held.clone(), outbox: outbox.clone() }
     });
 
-    // A short lease, so that the work of a node that is killed moves while you watch.
-    let mut node = Node::new(&space, settings.name).lease(Duration::from_secs(2));
+    let mut node = Node::new(&space, settings.name).lease(LEASE);
     let bundle = node.serve(bundle);
     let meter = node.service_by_key("meter", |message| match message {
         MeterMessage::Measure { source, .. } => source.name(),

@@ -8,9 +8,9 @@ use crate::engine::{Condition, Query, Subject, Test};
 use crate::names::Claim;
 use crate::{Entry, Field, Kind, Many, SpaceError, SpaceHandle, Value};
 
-const MOST_CONDITIONS: usize = 256;
-const MOST_OPTIONS: usize = 1024;
-const MOST_ORDERS: usize = 8;
+pub(crate) const MOST_CONDITIONS: usize = 256;
+pub(crate) const MOST_OPTIONS: usize = 1024;
+pub(crate) const MOST_ORDERS: usize = 8;
 
 /// Conditions that entries of type `T` must all meet, and the order in which they come.
 ///

@@ -5,7 +5,8 @@
 //! come. Segments and bounds are keyed by the number after their last item, so a run of finished
 //! batches goes in one range delete. Items that are given up become dead [`Letter`]s.
 //!
-//! Reads pass over damaged rows. The gap that one leaves in a lane's numbers is what was lost.
+//! Reads pass over damaged rows, and rows that disagree with their keys. The gap that one leaves in
+//! a lane's numbers is what was lost.
 
 mod changes;
 mod items;
@@ -54,12 +55,17 @@ impl Kind {
         (Bound::Excluded(key(items.start)), Bound::Included(key(items.end)))
     }
 
+    fn key_length(self) -> usize {
+        let numbers = if matches!(self, Self::Bounds | Self::Segment) { 2 } else { 1 };
+        1 + numbers * size_of::<u64>()
+    }
+
     fn numbered(self, numbers: Range<u64>) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
         (Bound::Included(self.key(&[numbers.start])), Bound::Excluded(self.key(&[numbers.end])))
     }
 }
 
-/// The last number in a row's key.
+/// The last number in a row's key, which is one of the queue's own.
 fn number(row: &Row) -> u64 {
     row.key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
@@ -107,6 +113,25 @@ impl Queue {
         Changes::new(self.keyspace.clone())
     }
 
+    /// The first intact rows of `kind` among `keys`. A key of another length is not the queue's,
+    /// and is passed over, since its number would not say where the next page starts.
+    async fn scan(
+        &self,
+        kind: Kind,
+        mut keys: (Bound<Vec<u8>>, Bound<Vec<u8>>),
+        limit: ScanLimit,
+    ) -> Result<Vec<Row>, StoreError> {
+        loop {
+            let mut rows = self.keyspace.scan_intact(keys.clone(), limit).await?;
+            let Some(last) = rows.last() else { return Ok(rows) };
+            keys.0 = Bound::Excluded(last.key.clone());
+            rows.retain(|row| row.key.len() == kind.key_length());
+            if !rows.is_empty() {
+                return Ok(rows);
+            }
+        }
+    }
+
     /// The first bounds of `lane` that end within `items`, up to `most` of them.
     pub async fn bounds(
         &self,
@@ -115,10 +140,11 @@ impl Queue {
         most: usize,
     ) -> Result<Page<Bounds>, StoreError> {
         let limit = ScanLimit { rows: most, ..ScanLimit::default() };
-        let rows = self.keyspace.scan_intact(Kind::Bounds.ending_in(lane, items.clone()), limit);
+        let rows = self.scan(Kind::Bounds, Kind::Bounds.ending_in(lane, items.clone()), limit);
         let rows = rows.await?;
         let end = rows.last().map_or(items.end, number);
-        Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
+        let read = |row: &Row| decode(&row.value).filter(|it: &Bounds| it.end() == number(row));
+        Ok(Page { rows: rows.iter().filter_map(read).collect(), end })
     }
 
     /// The first segments of `lane` that end within `items`, up to about `bytes` of items.
@@ -130,12 +156,12 @@ impl Queue {
     ) -> Result<Page<Segment>, StoreError> {
         // Items usually shrink to a quarter or less. What is read and not unpacked is read again.
         let limit = ScanLimit { rows: 4096, bytes: bytes / 8 };
-        let rows = self.keyspace.scan_intact(Kind::Segment.ending_in(lane, items.clone()), limit);
+        let rows = self.scan(Kind::Segment, Kind::Segment.ending_in(lane, items.clone()), limit);
         let (mut page, mut unpacked) = (Page { rows: Vec::new(), end: items.end }, 0);
         for row in rows.await? {
             page.end = number(&row);
-            page.rows
-                .extend(self.unpack(row.value, lane).inspect(|new| unpacked += new.items.size()));
+            let segment = self.unpack(row.value, lane).filter(|it| it.end() == page.end);
+            page.rows.extend(segment.inspect(|new| unpacked += new.items.size()));
             if unpacked >= bytes {
                 break;
             }
@@ -152,15 +178,16 @@ impl Queue {
     /// The first dead letters with these ids, up to `most` of them.
     pub async fn letters(&self, ids: Range<u64>, most: usize) -> Result<Page<Letter>, StoreError> {
         let limit = ScanLimit { rows: most, ..ScanLimit::default() };
-        let rows = self.keyspace.scan_intact(Kind::Letter.numbered(ids.clone()), limit).await?;
+        let rows = self.scan(Kind::Letter, Kind::Letter.numbered(ids.clone()), limit).await?;
         let end = rows.last().map_or(ids.end, |row| number(row) + 1);
-        Ok(Page { rows: rows.iter().filter_map(|row| decode(&row.value)).collect(), end })
+        let read = |row: &Row| decode(&row.value).filter(|it: &Letter| it.id == number(row));
+        Ok(Page { rows: rows.iter().filter_map(read).collect(), end })
     }
 
     /// The items of a dead letter, unless they are damaged or it has been removed.
     pub async fn letter_items(&self, letter: &Letter) -> Result<Option<Items>, StoreError> {
         let key = Kind::LetterItems.numbered(letter.id..letter.id + 1);
-        let row = self.keyspace.scan_intact(key, ScanLimit::default()).await?.pop();
+        let row = self.scan(Kind::LetterItems, key, ScanLimit::default()).await?.pop();
         Ok(row.and_then(|row| self.unpack(row.value, letter.lane)).map(|segment| segment.items))
     }
 }
