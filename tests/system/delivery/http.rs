@@ -280,6 +280,23 @@ async fn a_success_that_comes_early_counts_only_once_the_whole_body_is_sent() {
 }
 
 #[tokio::test]
+async fn a_long_success_is_read_to_its_end_so_that_the_request_is_not_cut_off() {
+    let (http, requests) = head_first(|mut socket, body| {
+        // By then the system has taken all of the request, and has not sent it all.
+        std::thread::sleep(ms(200));
+        socket.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 200001\r\n\r\n")?;
+        socket.write_all(&[b' '; 200_000])?;
+        std::thread::sleep(ms(200));
+        io::copy(body, &mut io::sink())?;
+        socket.write_all(b" ")
+    });
+    let shipper = Shipper::with(http, &[&"x".repeat(500_000)]).await;
+    assert_eq!(shipper.delivered().await, [1, 0, 0, 0, 0]);
+    let mut requests = std::iter::from_fn(|| requests.recv_timeout(secs(10)).ok());
+    assert!(requests.any(|(_, is_whole)| is_whole));
+}
+
+#[tokio::test]
 async fn a_refusal_that_comes_early_is_heard() {
     let (http, _requests) = head_first(|socket, _| answer(socket, 400));
     assert_eq!(with_a_large_batch(http).await.delivered().await, [0, 0, 4, 0, 0]);

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use awc::error::PayloadError;
 use awc::http::{StatusCode, header};
+use bytes::Bytes;
 use callboard_net::{Cause, SetupError, Uploader};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use tokio::time::timeout;
 
 use super::request::{Headers, IDEMPOTENCY_KEY};
@@ -21,6 +22,11 @@ use crate::{Answer, Batch, Transport, Verdict};
 const SLOWEST_LINK: u64 = 1024;
 const BODY_BYTES: usize = 64 << 10;
 const BODY_WITHIN: Duration = Duration::from_secs(1);
+/// A request of this size fits in a connection's first window, and so leaves at once.
+const SURELY_GONE: u64 = 8 << 10;
+/// After a larger one, the rest of a long or slow success is read up to these limits.
+const MOST_DISCARDED: usize = 16 << 20;
+const LONGEST_LINGER: Duration = Duration::from_secs(30);
 /// Shorter text is not taken for a credential, or hiding it would garble a response.
 const SHORTEST_SECRET: usize = 6;
 
@@ -54,6 +60,7 @@ impl Poster {
         if *gzip {
             post = post.insert_header((header::CONTENT_ENCODING, "gzip"));
         }
+        let length = body.len() as u64;
         // Forgotten if no answer comes, since that may be an early refusal which was held back.
         let answers_early = std::mem::take(&mut self.answers_early);
         let sent = post.send_body(client.body(std::mem::take(body), answers_early)).await;
@@ -72,12 +79,17 @@ impl Poster {
             }
             Ok::<_, PayloadError>(())
         };
-        if judge.is_some() {
+        let is_read = if judge.is_some() {
             // It may look for a failure in the body, and would miss one in a part that never came.
             let cut = |error| (Cause::Passing, format!("its answer was cut short: {error}"));
             reading.await.map_err(cut)?;
+            true
         } else {
-            let _ = timeout(BODY_WITHIN, reading).await;
+            timeout(BODY_WITHIN, reading).await.is_ok()
+        };
+        if status.is_success() && length > SURELY_GONE && !(is_read && body.len() < BODY_BYTES) {
+            let wait = Duration::from_secs(length / SLOWEST_LINK / 2).min(LONGEST_LINGER);
+            let _ = timeout(wait, discard(&mut answer)).await;
         }
         let is_premature = status.is_success() && !client.has_sent_all();
         self.answers_early = answers_early || is_premature;
@@ -112,6 +124,17 @@ impl Poster {
             values.chain(query).chain(path).filter(|secret| secret.len() >= SHORTEST_SECRET);
         let text = String::from_utf8_lossy(&response.body).into_owned();
         clip(&secrets.fold(text, |text, secret| text.replace(secret, "[hid]")))
+    }
+}
+
+/// Closing a socket with an answer unread resets it, which drops what the system has not sent yet.
+/// A server may begin its answer and only then read the request.
+async fn discard(answer: &mut (impl Stream<Item = Result<Bytes, PayloadError>> + Unpin)) {
+    let mut left = MOST_DISCARDED;
+    while left > 0
+        && let Some(Ok(chunk)) = answer.next().await
+    {
+        left = left.saturating_sub(chunk.len());
     }
 }
 
