@@ -37,7 +37,7 @@ pub enum Event<'a> {
     },
     /// A trim has ended.
     Trimmed {
-        /// The backlog before it.
+        /// The backlog before it, not counting lanes that are spared.
         old: Size,
         /// The old size, less what was dropped.
         new: Size,

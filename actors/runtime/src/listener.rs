@@ -52,7 +52,8 @@ impl IntoOutcome for () {
 /// An error asks for a retry.
 impl<T: IntoOutcome, E: Display> IntoOutcome for Result<T, E> {
     fn into_outcome(self) -> Outcome {
-        self.map_or_else(|error| Outcome::Retry(error.to_string()), T::into_outcome)
+        // In its alternate form, an error such as anyhow's gives its causes too.
+        self.map_or_else(|error| Outcome::Retry(format!("{error:#}")), T::into_outcome)
     }
 }
 

@@ -227,3 +227,43 @@ fn a_backlog_is_not_trimmed_until_its_settings_are_known_to_allow_it() {
         });
     }
 }
+
+#[test]
+fn a_stuck_lane_that_is_spared_costs_a_healthy_one_nothing() {
+    for trim in [Trim::when_full(), Trim::batches(10, 5), Trim::bytes(1 << 20, 1 << 19)] {
+        rig(async |rig| {
+            let outbox = rig.outbox(Batching::up_to(1)).quota(8 << 20).trim(trim);
+            let alarms = Lane::to(Recorder::default()).priority(Priority::rank(1)).never_trim();
+            let outbox = rig.try_start(outbox.lane("alarms", alarms)).await.unwrap();
+            let (alarms, item) = (outbox.lane("alarms"), noise(60_000));
+            alarms.pause().await.unwrap();
+            while alarms.try_push(&item).await.is_ok() {}
+            let logging = async {
+                for item in numbers(0..30) {
+                    outbox.push(&item).await.unwrap();
+                    rig.kit.advance(ms(100)).await;
+                }
+            };
+            tokio::select! {
+                pushed = alarms.push(&item) => panic!("a full lane gave {pushed:?}"),
+                () = logging => assert_eq!(rig.recorder.items(), numbers(0..30)),
+            }
+        });
+    }
+}
+
+#[test]
+fn nothing_is_trimmed_for_an_item_that_the_store_could_never_hold() {
+    rig(async |rig| {
+        let outbox = rig.outbox(Batching::up_to(1)).quota(8 << 20).trim(Trim::when_full());
+        let outbox = rig.try_start(outbox).await.unwrap();
+        outbox.pause().await.unwrap();
+        outbox.push_all(numbers(0..20)).await.unwrap();
+        let (pushed, ()) = tokio::join!(outbox.push(&noise(4_000_000)), async {
+            rig.kit.advance(secs(60)).await;
+            outbox.resume().await.unwrap();
+        });
+        assert!(!pushed.unwrap_err().is_transient());
+        assert_eq!(ledger(&outbox).await, [20, 0, 0, 0, 0]);
+    });
+}

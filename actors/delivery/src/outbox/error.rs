@@ -60,7 +60,14 @@ pub enum PushError {
 impl PushError {
     /// Whether the same push may work later, with no change of settings.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Full | Self::Unresolved { .. } | Self::Store(_) | Self::Unavailable(_))
+        match self {
+            // Pushes wait for the quota, so this item would not fit even in an empty store.
+            Self::Store(StoreError::Full { .. }) => false,
+            Self::Full | Self::Unresolved { .. } | Self::Store(_) | Self::Unavailable(_) => true,
+            Self::Encode(_) | Self::TooLarge(_) | Self::NoLane { .. } | Self::Disabled { .. } => {
+                false
+            }
+        }
     }
 
     /// Whether the item is certain not to be stored. Otherwise it may yet be delivered.

@@ -135,7 +135,7 @@ impl OutboxActor {
         };
         let (pushes, refusal, mut held) =
             (std::mem::take(&mut slot.pushes), slot.refusal(), slot.counted.bytes());
-        let mut admitted = Vec::with_capacity(pushes.len());
+        let (mut admitted, mut needs) = (Vec::with_capacity(pushes.len()), None);
         for mut waiting in pushes {
             let (id, size) = (waiting.push.id, slot.estimate(&waiting.push.items));
             if *most == 0 {
@@ -155,13 +155,11 @@ impl OutboxActor {
                 // Behind those that wait, or small pushes could starve a large one.
                 slot.turn_away(waiting, size);
             } else {
-                let fits = room.admits(held, slot.quota(), size);
-                if let Err(full) =
-                    fits.and(if self.commit.store_is_full { Err(Full::Outbox) } else { Ok(()) })
-                {
+                let lack = room.admits(held, slot.quota(), size).err();
+                if let Some(full) = lack.or(self.commit.store_is_full.then_some(Full::Outbox)) {
                     slot.turn_away(waiting, size);
                     self.commit.blocked.insert(seat);
-                    self.trimming.note_full(full, slot.rank());
+                    needs = needs.or((full == Full::Outbox).then_some(size));
                     continue;
                 }
                 (held, room.used) = (held + size, room.used + size);
@@ -170,6 +168,7 @@ impl OutboxActor {
                 admitted.push(waiting);
             }
         }
+        needs.into_iter().for_each(|needs| self.note_full(seat, needs));
         admitted
     }
 
@@ -178,16 +177,18 @@ impl OutboxActor {
         if self.commit.store_is_full {
             return;
         }
-        let room = self.room();
+        let (room, mut crowded_out) = (self.room(), Vec::new());
         self.commit.blocked.retain(|seat| {
             let Some(slot) = self.lanes.get_mut(*seat) else { return false };
             let Some(needs) = slot.blocked.as_ref().and_then(Blocked::needs) else { return false };
             let fits = room.admits(slot.counted.bytes(), slot.quota(), needs);
             match fits {
                 Ok(()) => slot.unblock(),
-                Err(full) => self.trimming.note_full(full, slot.rank()),
+                Err(Full::Outbox) => crowded_out.push((*seat, needs)),
+                Err(Full::Lane) => {}
             }
             fits.is_err()
         });
+        crowded_out.into_iter().for_each(|(seat, needs)| self.note_full(seat, needs));
     }
 }

@@ -7,8 +7,8 @@ use callboard_runtime::{Clock, Context, Health};
 
 use super::slot::{Routing, Slot, Totals};
 use super::{Due, OutboxActor};
-use crate::Event;
 use crate::outbox::backlog::State;
+use crate::{Event, Size};
 
 /// What a lane would do with a turn.
 pub(super) enum Next {
@@ -57,8 +57,9 @@ impl Slot {
 
     /// Whether the open batch closes at its age. Behind batches that are failing it could not leave
     /// anyway, and a long outage would pile up tiny ones.
-    pub(super) fn closes_by_age(&self, is_trimmed: bool) -> bool {
-        is_trimmed || !(self.pace.is_failing() && self.backlog.has_batches())
+    pub(super) fn closes_by_age(&self, has_trim: bool) -> bool {
+        (has_trim && self.may_be_trimmed())
+            || !(self.pace.is_failing() && self.backlog.has_batches())
     }
 }
 
@@ -75,6 +76,7 @@ impl OutboxActor {
         let (backlog, record) = (slot.backlog.size(), &slot.backlog.record);
         let counted = Totals {
             backlog,
+            trimmable: if slot.counts_for_trims() { backlog } else { Size::default() },
             dead_bytes: record.dead_charged,
             cached: slot.backlog.cached() as u64,
         };

@@ -75,6 +75,8 @@ pub(super) struct Open {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Totals {
     pub backlog: Size,
+    /// The part of it that a trim counts, as it may drop it.
+    pub trimmable: Size,
     pub dead_bytes: u64,
     pub cached: u64,
 }
@@ -85,9 +87,13 @@ impl Totals {
     }
 
     pub fn replace(&mut self, old: &Self, new: &Self) {
-        self.backlog.batches = self.backlog.batches + new.backlog.batches - old.backlog.batches;
-        self.backlog.items = self.backlog.items + new.backlog.items - old.backlog.items;
-        self.backlog.bytes = self.backlog.bytes + new.backlog.bytes - old.backlog.bytes;
+        let replace = |total: &mut Size, old: Size, new: Size| {
+            total.batches = total.batches + new.batches - old.batches;
+            total.items = total.items + new.items - old.items;
+            total.bytes = total.bytes + new.bytes - old.bytes;
+        };
+        replace(&mut self.backlog, old.backlog, new.backlog);
+        replace(&mut self.trimmable, old.trimmable, new.trimmable);
         self.dead_bytes = self.dead_bytes + new.dead_bytes - old.dead_bytes;
         self.cached = self.cached + new.cached - old.cached;
     }

@@ -12,7 +12,7 @@ use callboard_store::timeline::Stamp;
 use super::slot::{Routing, Slot};
 use super::{Due, OutboxActor};
 use crate::outbox::backlog::State;
-use crate::outbox::room::Full;
+use crate::outbox::room::Room;
 use crate::trim::Limit;
 use crate::{Event, Size, TrimMode};
 
@@ -70,16 +70,17 @@ impl Trimming {
     pub fn look_at_ages(&mut self, oldest: Stamp) {
         self.age_check = self.age_check.min(oldest);
     }
-
-    pub fn note_full(&mut self, full: Full, rank: i16) {
-        self.full_for = self.full_for.max((full == Full::Outbox).then_some(rank));
-    }
 }
 
 impl Slot {
     /// A lane with no settings may be one that forbids it, whose resolver is down.
-    fn may_be_trimmed(&self) -> bool {
+    pub(super) fn may_be_trimmed(&self) -> bool {
         self.route().is_some_and(|route| route.lane.may_be_trimmed)
+    }
+
+    /// At the start, one that is being resolved may turn out to allow it.
+    pub(super) fn counts_for_trims(&self) -> bool {
+        self.may_be_trimmed() || matches!(self.routing, Routing::Resolving(0))
     }
 
     pub(super) fn spare(&mut self) -> Spare {
@@ -95,6 +96,17 @@ impl Slot {
 }
 
 impl OutboxActor {
+    /// Calls for a trim on behalf of a push that `needs` room, unless no trim could make that. It
+    /// would drop all that other lanes store for as long as the push waited.
+    pub(super) fn note_full(&mut self, seat: Seat, needs: u64) {
+        let (Some(slot), room) = (self.lanes.get(seat), self.room()) else { return };
+        let held = slot.counted.bytes() - slot.counted.trimmable.bytes;
+        let emptied = Room { used: room.used - self.totals.trimmable.bytes, ..room };
+        let could_fit =
+            emptied.admits(held, None, needs).is_ok() && needs.next_power_of_two() <= self.capacity;
+        self.trimming.full_for = self.trimming.full_for.max(could_fit.then(|| slot.rank()));
+    }
+
     pub(super) fn trim_at_start(&mut self) {
         let trim = self.parts.trim.filter(|trim| trim.applies(TrimMode::AtStart));
         // Delivery waits for this trim, so it is only called for if there is something to drop.
@@ -104,18 +116,15 @@ impl OutboxActor {
 
     /// What to trim to, if the backlog is over `limit`.
     fn over(&mut self, limit: Limit) -> Option<Goal> {
-        let (now, size) = (self.timeline.now(), self.totals.backlog);
+        let (now, size) = (self.timeline.now(), self.totals.trimmable);
         match limit {
             Limit::Batches { max, to } if size.batches > max => Some(Goal::Batches(to)),
             Limit::Bytes { max, to } if size.bytes > max => Some(Goal::Bytes(to)),
             Limit::Age { max, to } if now >= self.trimming.age_check => {
                 let [max, to] =
                     [max, to].map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX));
-                // At the start, one that is being resolved may turn out to allow it.
-                let counts = |slot: &&Slot| {
-                    slot.may_be_trimmed() || matches!(slot.routing, Routing::Resolving(0))
-                };
-                let slots = self.lanes.iter().map(|(_, slot)| slot).filter(counts);
+                let slots = self.lanes.iter().map(|(_, slot)| slot);
+                let slots = slots.filter(|slot| slot.counts_for_trims());
                 let records = slots.map(|slot| &slot.backlog.record);
                 let oldest =
                     records.filter(|record| record.pending() > 0).map(|record| record.oldest).min();
@@ -129,7 +138,7 @@ impl OutboxActor {
     }
 
     fn begin_trim(&mut self) -> Option<Run> {
-        let (trimming, size) = (&mut self.trimming, self.totals.backlog);
+        let (trimming, size) = (&mut self.trimming, self.totals.trimmable);
         let (is_wanted, full_for) =
             (std::mem::take(&mut trimming.is_wanted), trimming.full_for.take());
         let trim = self.parts.trim?;
@@ -191,7 +200,7 @@ impl OutboxActor {
     fn go_on(&mut self, run: &mut Run, cx: &mut Context<Self>) -> bool {
         while let Some(&Reverse((rank, _, seat))) = run.lanes.peek() {
             // Delivery beside the trim counts towards its goal, and new pushes do not count against it.
-            let now = self.totals.backlog;
+            let now = self.totals.trimmable;
             match run.goal {
                 Goal::Batches(to) if now.batches.min(run.new.batches) <= to => break,
                 Goal::Bytes(to) if now.bytes.min(run.new.bytes) <= to => break,

@@ -165,7 +165,12 @@ impl<T: 'static, C: 'static + for<'a> Encode<&'a T>> Listener<Batched<T>> for Ou
     async fn receive(&mut self, batch: Batched<T>) -> Outcome {
         match self.lane(batch.tag()).push_all(batch.iter()).await {
             Ok(_) => Outcome::Done,
-            Err(failed) if failed.error.is_transient() => Outcome::Retry(failed.to_string()),
+            Err(failed)
+                if failed.error.is_transient()
+                    || matches!(failed.error, PushError::Disabled { .. }) =>
+            {
+                Outcome::Retry(failed.to_string())
+            }
             Err(failed) => Outcome::Reject(failed.to_string()),
         }
     }

@@ -7,7 +7,6 @@ use callboard_store::StoreError;
 
 use super::Write;
 use crate::outbox::actor::{Due, OutboxActor};
-use crate::outbox::room::Full;
 use crate::{Event, PushError};
 
 /// How long a store that has refused a write is left alone.
@@ -39,12 +38,13 @@ impl OutboxActor {
                 pushes.iter_mut().for_each(|waiting| waiting.is_duplicate = false);
                 slot.pushes.splice(..0, pushes.drain(..));
             }
+            let mut least_need = None;
             for waiting in pushes {
                 if is_quota {
                     let needs = slot.estimate(&waiting.push.items);
                     slot.turn_away(waiting, needs);
                     self.commit.blocked.insert(seat);
-                    self.trimming.note_full(Full::Outbox, slot.rank());
+                    least_need = least_need.into_iter().chain([needs]).min();
                 } else {
                     waiting.reply.send(Err(PushError::Store(error.clone())));
                 }
@@ -52,6 +52,7 @@ impl OutboxActor {
             slot.backlog.revert(written);
             (slot.in_write, slot.open.is_uncounted) = (false, true);
             self.refresh(seat);
+            least_need.into_iter().for_each(|needs| self.note_full(seat, needs));
         }
         self.commit.error = Some(error.clone());
         if !is_known {
