@@ -148,6 +148,9 @@ pub fn json_samples() -> Vec<Vec<u8>> {
 }
 
 pub fn check_json(input: &[u8]) -> bool {
+    // Any other text would close the connection, which is for the target `frames`.
+    let input = String::from_utf8_lossy(&input[..input.len().min(LARGEST / 3)]);
+    let input = input.as_bytes();
     let probe = json!({"jsonrpc": "2.0", "id": *PROBE, "method": "desk.echo", "params": [1]});
     let mut answers = String::new();
     exchange(TEXT, input, probe.to_string().as_bytes(), |message| {
@@ -155,7 +158,7 @@ pub fn check_json(input: &[u8]) -> bool {
         answers += str::from_utf8(message).unwrap();
         answers.contains(&PROBE.to_string())
     });
-    if input.len() <= LARGEST && serde_json::from_slice::<IgnoredAny>(input).is_err() {
+    if serde_json::from_slice::<IgnoredAny>(input).is_err() {
         assert!(answers.contains(r#""code":-32700"#), "{answers}");
     }
     !answers.contains(r#""error":"#)
