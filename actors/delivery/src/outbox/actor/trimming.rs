@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use callboard_priority::Seat;
 use callboard_runtime::{Clock, Context};
+use callboard_store::charge;
 use callboard_store::timeline::Stamp;
 
 use super::slot::{Routing, Slot};
@@ -103,7 +104,7 @@ impl OutboxActor {
         let held = slot.counted.bytes() - slot.counted.trimmable.bytes;
         let emptied = Room { used: room.used - self.totals.trimmable.bytes, ..room };
         let could_fit =
-            emptied.admits(held, None, needs).is_ok() && needs.next_power_of_two() <= self.capacity;
+            emptied.admits(held, None, needs).is_ok() && charge(0, needs as usize) < self.capacity;
         self.trimming.full_for = self.trimming.full_for.max(could_fit.then(|| slot.rank()));
     }
 
