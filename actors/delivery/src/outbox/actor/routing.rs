@@ -85,7 +85,7 @@ impl OutboxActor {
             None if could_resolve => {
                 let seat = self.seat_new(tag)?;
                 self.look_up(seat, 0);
-                return self.tags.get(tag).copied().ok_or(Hold::Unknown.to_string());
+                return self.tags.get(tag).copied().ok_or_else(|| Hold::Unknown.to_string());
             }
             None => return Err(Hold::Unknown.to_string()),
         };

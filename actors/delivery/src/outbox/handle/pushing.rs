@@ -61,8 +61,7 @@ impl<C> LaneHandle<C> {
     where
         C: Encode<T>,
     {
-        let (id, item) = (ids::digest(&self.tag, id.as_ref()), encode_one::<C, T>(item));
-        async move { self.store(item?, Some(id), WhenFull::Wait).await }
+        self.store_with_id(id.as_ref(), item, WhenFull::Wait)
     }
 
     /// Like [`push_with_id`](Self::push_with_id), but gives [`PushError::Full`] instead of waiting
@@ -75,8 +74,7 @@ impl<C> LaneHandle<C> {
     where
         C: Encode<T>,
     {
-        let (id, item) = (ids::digest(&self.tag, id.as_ref()), encode_one::<C, T>(item));
-        async move { self.store(item?, Some(id), WhenFull::Refuse).await }
+        self.store_with_id(id.as_ref(), item, WhenFull::Refuse)
     }
 
     /// Stores `items` in order, and returns how many there were once all are on disk.
@@ -101,6 +99,19 @@ impl<C> LaneHandle<C> {
                 return Ok(stored);
             }
         }
+    }
+
+    fn store_with_id<'a, T: ?Sized>(
+        &'a self,
+        id: &[u8],
+        item: &T,
+        when_full: WhenFull,
+    ) -> impl Future<Output = Result<bool, PushError>> + Send + use<'a, T, C>
+    where
+        C: Encode<T>,
+    {
+        let (id, item) = (ids::digest(&self.tag, id), encode_one::<C, T>(item));
+        async move { self.store(item?, Some(id), when_full).await }
     }
 
     /// A push that cannot be stored yet waits here and not in the outbox, where it would take the
